@@ -1,0 +1,1 @@
+"""Compiles quantised ONNX models for the Cortex-M0+."""

@@ -1,0 +1,1 @@
+"""From a graph to the sources of a library."""

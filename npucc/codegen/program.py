@@ -1,0 +1,38 @@
+"""What the code generator hands on: sources, and the facts that reports and checks need."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from npucc import ir
+from npucc.codegen.kernel import Kernel
+
+
+@dataclass(frozen=True)
+class Region:
+    """Arena bytes that hold a tensor, some rows of one, or a kernel's scratch, from one layer to another."""
+
+    name: str
+    offset: int
+    size: int
+    first_layer: int  # indices into Program.kernels
+    last_layer: int
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """`kernels` are in the order of their first call. Ops that cost nothing, such as reshapes, have none.
+
+    A kernel's op gives the same codes as the tensor of its output's name in `graph`.
+    """
+
+    graph: ir.Graph
+    prefix: str  # such as "tvmgen_default"
+    files: Mapping[str, str]  # the header, .c and .S files, by name
+    kernels: tuple[Kernel, ...]
+    regions: tuple[Region, ...]
+    arena_bytes: int  # the size of the symbol `{prefix}_arena`, which keeps nothing between calls
+    arena_lower_bound: int  # the most bytes that are live at once
+    live_bytes: tuple[int, ...]  # for each kernel
+    state_bytes: int = 0  # what streaming keeps between frames

@@ -1,0 +1,132 @@
+"""The reference: what a graph means, computed plainly. It shares only the IR with the code generator.
+
+Every array here has a leading axis of samples, then the tensor's (rows, columns, channels).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from npucc import ir
+from npucc.ir import Array
+
+_FLOAT_OPERATORS = {"+": np.add, "*": np.multiply, "/": np.divide}
+
+
+def run(graph: ir.Graph, inputs: Sequence[Array]) -> list[Array]:
+    """The outputs, each (samples, *port.shape), for inputs of that form."""
+    values = trace(graph, inputs)
+    return [values[port.tensor.name].reshape(-1, *port.shape) for port in graph.outputs]
+
+
+def trace(graph: ir.Graph, inputs: Sequence[Array]) -> dict[str, Array]:
+    """Every tensor's values, by name."""
+    values = {
+        port.tensor.name: np.asarray(given, port.tensor.dtype).reshape(-1, *port.tensor.shape)
+        for port, given in zip(graph.inputs, inputs, strict=True)
+    }
+    samples = len(inputs[0])
+    for op in graph.ops:
+        result = evaluate(op, *(values[tensor.name] for tensor in op.inputs))
+        values[op.output.name] = np.broadcast_to(result, (samples, *op.output.shape))
+    return values
+
+
+def evaluate(op: ir.Op, *operands: Array) -> Array:
+    """One op's output, in its tensor's type."""
+    wide = [x if x.dtype == np.float32 else x.astype(np.int64) for x in operands]
+    return _compute(op, *wide).astype(op.output.dtype)
+
+
+def _compute(op: ir.Op, *operands: Array) -> Array:
+    if isinstance(op, ir.Constant):
+        return op.values[None]
+    x, shape = operands[0], op.output.shape
+    result: Array
+    match op:
+        case ir.Conv():
+            result = requantize(op.requant, _convolve(op, x))
+        case ir.MaxPool():
+            result = np.max(list(_taps(x, op.window, shape, op.inputs[0].low)), axis=0)
+        case ir.SumPool():
+            sums = np.sum(list(_taps(x - op.zero_point, op.window, shape, 0)), axis=0)
+            result = requantize(op.requant, sums if op.boost is None else sums * op.boost[..., None])
+        case ir.Add():
+            common = math.lcm(*(gain.denominator for gains in op.gains for gain in gains))
+            a, b = (codes * _whole(gains, common) for codes, gains in zip(operands, op.gains, strict=True))
+            result = requantize(op.requant, a + b, common)
+        case ir.Mul():
+            result = requantize(op.requant, (x - op.zero_points[0]) * (operands[1] - op.zero_points[1]))
+        case ir.Rescale():
+            result = requantize(op.requant, x)
+        case ir.Lookup():
+            result = op.table[np.arange(shape.channels) % len(op.table), x - op.inputs[0].low]
+        case ir.Softmax():
+            powers = op.table.astype(np.int64)[x.max(axis=-1, keepdims=True) - x]
+            shares = powers * op.gain // powers.sum(axis=-1, keepdims=True)
+            rounded = (shares + (1 << ir.SOFTMAX_FRACTION_BITS - 1)) >> ir.SOFTMAX_FRACTION_BITS
+            result = np.clip(rounded + op.zero_point, op.output.low, op.output.high)
+        case ir.Concat():
+            result = np.concatenate(operands, axis=1 + op.axis)
+        case ir.Rearrange():
+            result = np.where(op.index < 0, op.fill, x.reshape(len(x), -1)[:, op.index])
+        case ir.Quantize():
+            real = _float_steps(x, op.steps).astype(np.float64)
+            codes = (np.floor(real) if op.rounding == "floor" else np.rint(real)) + op.zero_point
+            result = np.minimum(np.fmax(codes, op.output.low), op.output.high)
+        case ir.Dequantize():
+            result = _float_steps((x - op.zero_point).astype(np.float32), op.steps)
+        case _:
+            raise TypeError(f"no meaning for {type(op).__name__}")
+    return result
+
+
+def requantize(requant: ir.Requant, values: Array, divisor: int = 1) -> Array:
+    """The codes for `values / divisor`, whose last axis is the channel, in unbounded integers."""
+    scales = [scale / divisor for scale in requant.scale]
+    common = [math.lcm(s.denominator, o.denominator) for s, o in zip(scales, requant.offset, strict=True)]
+    denominator = np.array(common, object)
+    numerator = values.astype(object) * _whole(scales, denominator) + _whole(requant.offset, denominator)
+    rounded = numerator // denominator
+    if requant.rounding == "half_even":
+        twice_the_rest = 2 * (numerator - rounded * denominator)
+        rounded += twice_the_rest + rounded % 2 > denominator
+    codes: Array = np.clip(rounded + requant.zero_point, requant.low, requant.high).astype(np.int64)
+    return codes
+
+
+def _whole(fractions: Sequence[Fraction], denominator: int | Array) -> Array:
+    """The numerators over a common denominator, as Python integers."""
+    return np.array([int(value) for value in np.array(fractions, object) * denominator], object)
+
+
+def _taps(x: Array, window: ir.Window, shape: ir.Shape, fill: int) -> Iterator[Array]:
+    """For each tap of the window, row by row, the input value under it at every output position."""
+    reach = [window.reach(axis, range(shape[axis])) for axis in (0, 1)]
+    margins = [
+        (-span.start, max(0, span.stop - size)) for span, size in zip(reach, x.shape[1:3], strict=True)
+    ]
+    padded = np.pad(x, [(0, 0), *margins, (0, 0)], constant_values=fill)
+    for row, column in np.ndindex(window.kernel):
+        shifted = padded[:, row * window.dilation[0] :, column * window.dilation[1] :]
+        yield shifted[:, :: window.stride[0], :: window.stride[1]][:, : shape.rows, : shape.columns]
+
+
+def _convolve(op: ir.Conv, x: Array) -> Array:
+    shape = op.output.shape
+    weights = op.weights.astype(np.int64).reshape(op.groups, shape.channels // op.groups, op.window.taps, -1)
+    sums = np.zeros((len(x), shape.rows, shape.columns, *weights.shape[:2]), np.int64)
+    for tap, codes in enumerate(_taps(x, op.window, shape, op.pad_value)):
+        sums += np.einsum("nhwgi,goi->nhwgo", codes.reshape(*sums.shape[:4], -1), weights[:, :, tap])
+    return sums.reshape(len(x), *shape)
+
+
+def _float_steps(x: Array, steps: Sequence[ir.FloatStep]) -> Array:
+    with np.errstate(all="ignore"):  # infinities saturate and NaN has a code
+        for step in steps:
+            x = _FLOAT_OPERATORS[step.operator](x, step.constant, dtype=np.float32)
+    return x

@@ -1,0 +1,54 @@
+"""A graph: ops in an order that can run, between named ports."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from npucc.errors import Diagnostic
+from npucc.ir.ops import Dequantize, Op, Quantize
+from npucc.ir.tensor import Array, Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """An input or output. `tensor` holds its elements in ONNX order; no two ports share a tensor.
+
+    `conversion` leads from the ONNX file's float value to an integer `tensor`, or back. It is the
+    caller's work and is not among the graph's ops; `passes.float_io` moves it there. It is None where
+    `tensor` has the file's own type, as for an output that the file never quantises.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    tensor: Tensor
+    conversion: Quantize | Dequantize | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """Where a tensor's codes stand in the ONNX file: `onnx_value.flat[i] == tensor.flat[index.flat[i]]`."""
+
+    onnx_value: str
+    index: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    inputs: tuple[Port, ...]
+    ops: tuple[Op, ...]
+    outputs: tuple[Port, ...]
+    warnings: tuple[Diagnostic, ...] = ()
+    probes: Mapping[str, Probe] = field(default_factory=dict)  # by tensor name
+
+    def producers(self) -> dict[Tensor, Op]:
+        return {op.output: op for op in self.ops}
+
+    def consumers(self) -> defaultdict[Tensor, list[Op]]:
+        """The ops that read each tensor, once for each operand."""
+        readers: defaultdict[Tensor, list[Op]] = defaultdict(list)
+        for op in self.ops:
+            for tensor in op.inputs:
+                readers[tensor].append(op)
+        return readers

@@ -1,0 +1,30 @@
+"""What a user can choose about a build."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Io = Literal["int", "float"]
+Backend = Literal["cpu", "tvm", "ti-nnc"]
+Optimize = Literal["balanced", "speed", "size", "ram"]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Frames arrive along `axis` of the ONNX input; every `hop`-th one gives outputs."""
+
+    axis: int
+    hop: int = 1
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the code generator aims for. Budgets are bytes; `ram` is for arena and stack, I/O left out."""
+
+    flash: int
+    ram: int
+    optimize: Optimize = "balanced"
+    backend: Backend = "cpu"
+    name: str = "default"
+    stream: Stream | None = None

@@ -1,0 +1,1 @@
+"""Hand-written C99 that is copied into generated libraries."""
