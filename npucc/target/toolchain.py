@@ -1,0 +1,90 @@
+"""Cross compilers: sources to `model.a`, and `model.a` to an image that the emulator runs."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from npucc.errors import refusal
+from npucc.target.image import LINKER_SCRIPT, Image
+from npucc.target.workshop import ZIG, workshop
+
+# Short enums are what TI's archives and newlib have; unwind tables would pull in the unwinder.
+_COMPILE = ("-Os", "-g0", "-ffunction-sections", "-fdata-sections", "-fshort-enums", "-fno-unwind-tables")
+_CORE = ("-mcpu=cortex-m0plus", "-mthumb", "-mfloat-abi=soft")
+_ZIG_CC = (ZIG, "cc", "-target", "thumb-freestanding-eabi", "-mcpu=cortex_m0plus")
+_ZIG_LINK = (*_ZIG_CC, "-Os", "-g")  # without -g, zig strips the symbols
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """Two command prefixes. The default is the Clang inside the ziglang wheel."""
+
+    name: str = "zig"
+    compiler: tuple[str, ...] = _ZIG_CC
+    linker: tuple[str, ...] = _ZIG_LINK
+
+    @classmethod
+    def find(cls, choice: str) -> Toolchain:
+        """`zig`, `gcc`, or the path of a GCC or Clang for Arm."""
+        if choice == "zig":
+            return cls()
+        program = "arm-none-eabi-gcc" if choice == "gcc" else choice
+        found = shutil.which(program)
+        if found is None:
+            raise refusal(
+                f"toolchain {program!r}",
+                "no such program",
+                "install it, give the path of the compiler itself, or leave --toolchain out to use zig",
+            )
+        path = str(Path(found).absolute())
+        with workshop({}) as shop:
+            version = shop.run(path, "--version")
+        if "clang" in version.lower():  # it may have no linker or helper routines for this core
+            return cls("clang", (path, "--target=thumbv6m-none-eabi", "-ffreestanding", *_CORE))
+        return cls("gcc", (path, *_CORE), (path, *_CORE, "-nostartfiles"))
+
+    def archive(self, sources: Mapping[str, str]) -> bytes:
+        """A static library of the .c and .S files. The same sources give the same bytes."""
+        units = sorted(name for name in sources if name.endswith((".c", ".S")))
+        with workshop(sources) as shop:
+
+            def compile_unit(name: str) -> str:
+                shop.run(*self.compiler, *_COMPILE, "-I.", "-c", name, "-o", f"{name}.o")
+                made = shop.folder / f"{name}.o"
+                made.write_bytes(_without_stack_note(made.read_bytes()))
+                return made.name
+
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                objects = list(pool.map(compile_unit, units))
+            shop.run(ZIG, "ar", "--format=gnu", "rcsD", "model.a", *objects)
+            return (shop.folder / "model.a").read_bytes()
+
+    def link(self, archive: bytes, roots: Sequence[str]) -> Image:
+        """What a program gets that uses these symbols and drops unused sections."""
+        kept = [f"-Wl,-u,{symbol}" for symbol in roots]
+        options = ("-T", "image.ld", "-Wl,--gc-sections", f"-Wl,-e,{roots[0]}", *kept)
+        with workshop({"model.a": archive, "image.ld": LINKER_SCRIPT}) as shop:
+            shop.run(*self.linker, *options, "model.a", "-o", "image.elf")
+            return Image.from_elf((shop.folder / "image.elf").read_bytes())
+
+
+def _without_stack_note(content: bytes) -> bytes:
+    """GNU ld warns when some objects have a .note.GNU-stack and others, such as libgcc's, have none.
+
+    Clang has no option to leave the empty section out, so its name is cut down to ".GNU-stack".
+    """
+    elf = ELFFile(io.BytesIO(content))
+    index = elf.get_section_index(".note.GNU-stack")
+    if index is None:
+        return content
+    name_field = elf["e_shoff"] + index * elf["e_shentsize"]
+    shorter_name: int = elf.get_section(index)["sh_name"] + len(".note")
+    return content[:name_field] + shorter_name.to_bytes(4, "little") + content[name_field + 4 :]
