@@ -1,0 +1,117 @@
+"""One channel's requantisation in unbounded integers: the truth that every form is held against."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from npucc import ir
+from npucc.ir import Array
+
+Range = tuple[int, int]  # least and greatest, both included
+
+
+def fits_int32(*values: int) -> bool:
+    return all(-(1 << 31) <= value < 1 << 31 for value in values)
+
+
+def as_int32(value: Any) -> Any:
+    """An integer, or an array of them, as a register would hold it."""
+    return ((value + (1 << 31)) & 0xFFFF_FFFF) - (1 << 31)
+
+
+@dataclass(frozen=True)
+class Plane:
+    """`clamp(floor((slopes . operands + offset) / denominator) + zero_point, low, high)`.
+
+    With `ties_to_even` the offset includes the half, and an odd quotient without remainder loses one.
+    """
+
+    slopes: tuple[int, ...]
+    offset: int
+    denominator: int
+    ties_to_even: bool
+    zero_point: int
+    low: int
+    high: int
+    ranges: tuple[Range, ...]  # of the operands
+
+    @classmethod
+    def of(
+        cls, requant: ir.Requant, channel: int, gains: Sequence[Fraction | int], ranges: Sequence[Range]
+    ) -> Self:
+        """The channel's `requant(gains . operands)`."""
+        to_even = requant.rounding == "half_even"
+        terms = [gain * requant.scale[channel] for gain in gains]
+        terms.append(requant.offset[channel] + Fraction(to_even, 2))
+        common = math.lcm(*(term.denominator for term in terms))
+        *slopes, offset = (int(term.numerator) * (common // int(term.denominator)) for term in terms)
+        limits = int(requant.zero_point), int(requant.low), int(requant.high)
+        return cls(tuple(slopes), offset, common, to_even, *limits, tuple(ranges))
+
+    def numerator(self, *operands: Any) -> Any:
+        return sum(slope * x for slope, x in zip(self.slopes, operands, strict=True)) + self.offset
+
+    def unclamped(self, *operands: Any) -> Any:
+        """The code before the clamp, for Python integers or arrays of them."""
+        numerator = self.numerator(*operands)
+        quotient = numerator // self.denominator
+        if self.ties_to_even:
+            quotient -= quotient & (quotient * self.denominator == numerator)
+        return quotient + self.zero_point
+
+    def extremes(self) -> Range:
+        """The least and the greatest code before the clamp."""
+        rising = [
+            ends if slope >= 0 else ends[::-1] for slope, ends in zip(self.slopes, self.ranges, strict=True)
+        ]
+        least, greatest = (self.unclamped(*corner) for corner in zip(*rising, strict=True))
+        return least, greatest
+
+    def clamp(self, code: int) -> int:
+        return min(max(code, self.low), self.high)
+
+
+class Staircase(Plane):
+    """A plane over one operand, the accumulator."""
+
+    @cached_property
+    def ends(self) -> tuple[int, int]:
+        """The codes of the least and of the greatest accumulator."""
+        least, greatest = self.ranges[0]
+        return self.clamp(self.unclamped(least)), self.clamp(self.unclamped(greatest))
+
+    def thresholds(self, codes: Sequence[int]) -> list[int]:
+        """For each code, the first accumulator past the step between it and the code below."""
+        (slope,), odd = self.slopes, int(self.ties_to_even)
+        quotients = (code - self.zero_point for code in codes)
+        needed = (n * self.denominator + (n & odd) - self.offset for n in quotients)
+        return [(least - (slope > 0)) // slope + 1 for least in needed]
+
+    @cached_property
+    def steps(self) -> range:
+        """The codes that have a step below them, in the order in which a rising accumulator meets them."""
+        first, last = self.ends
+        return range(first + 1, last + 1) if first <= last else range(first, last, -1)
+
+    @cached_property
+    def corners(self) -> tuple[Array, Array]:
+        """Accumulators on both sides of every step, ascending, and their codes.
+
+        A monotonic form that is right on these, and constant outside them, is right everywhere.
+        """
+        thresholds = np.array(self.thresholds(self.steps), np.int64)
+        accumulators = np.union1d(thresholds - 1, thresholds)
+        passed = np.searchsorted(thresholds, accumulators, side="right")
+        return accumulators, self.ends[0] + self.steps.step * passed
+
+
+def staircases(requant: ir.Requant, ranges: Sequence[Range]) -> tuple[Staircase, ...]:
+    """A staircase for each channel, given the range of each channel's accumulator."""
+    return tuple(Staircase.of(requant, channel, [1], [ends]) for channel, ends in enumerate(ranges))
