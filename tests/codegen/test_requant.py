@@ -38,9 +38,11 @@ def codes_of(forms, channel, requant, *operands):
             t = no_overflow(a + bias)
             code = (no_overflow(t + (1 << shift - 1) - 1 + (t >> shift & parity)) >> shift) + zero_point
         case rq.Split(bias, span, high, low, addend):
-            x = np.minimum(np.maximum(no_overflow(a + bias), 0) - span, 0)
-            byte = (x * high + (no_overflow(x * low) >> forms.e) + addend) >> 24 & 255
-            return byte.astype(np.int8) if requant.low < 0 else byte
+            assert 0 <= low < 2**13 and 0 <= span < 2**19
+            x = no_overflow(a + bias)
+            byte = (x * high + (x * low >> 13) + addend) >> 24 & 255
+            line = byte.astype(np.int8) if requant.low < 0 else byte
+            return np.select([x < 0, x > span], [requant.low, requant.high], line)
         case rq.Wide(words):
             first, last, before, after = map(wrap, words[:4])
             return np.select([a < first, a > last], [before, after], fixed_point_code(words[4:], a - first))
@@ -95,6 +97,7 @@ def float_scales(rng, count, exponents):
         (make_requant(["1/16", "1/2"], ["3/16", 4]), rq.ShiftEven),
         (make_requant(["1/16", "1/8", 0], [1, "1/3", 8]), rq.ShiftEven),
         (make_requant(["3/101", "-5/77", 0, "1/4001"], [0, 3, 9, "1/3"]), rq.Split),
+        (make_requant(["22/7", 1000, "1/77", "1/77"], [0, 3, 900, -900]), rq.Split),
         (make_requant(["3/101"], [0], "floor", 128, (128, 255)), rq.Split),
         (make_requant(["1/6", "-3/10"], [0, "1/10"]), rq.Wide),
         (make_requant([1, 3], ["1/2", "-5/2"], limits=(-5000, 5000)), rq.Wide),

@@ -4,11 +4,12 @@ from npucc.codegen.requant.choice import Form, Forms, fit_conv, fit_layer, fit_s
 from npucc.codegen.requant.exact import Staircase, staircases
 from npucc.codegen.requant.linear import Linear
 from npucc.codegen.requant.shift import Shift, ShiftEven, fit_shift, fit_shift_even
-from npucc.codegen.requant.split import SPLIT_FRACTION_BITS, Split, fit_split
+from npucc.codegen.requant.split import SPLIT_FRACTION_BITS, SPLIT_LOW_BITS, Split, fit_split
 from npucc.codegen.requant.wide import Wide, WideSum, fit_wide, wide_sources
 
 __all__ = [
     "SPLIT_FRACTION_BITS",
+    "SPLIT_LOW_BITS",
     "Form",
     "Forms",
     "Linear",

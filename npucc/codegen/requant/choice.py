@@ -13,7 +13,7 @@ from npucc import ir
 from npucc.codegen.requant.exact import Plane, Range, Staircase, fits_int32, staircases
 from npucc.codegen.requant.linear import Linear, fit_linear
 from npucc.codegen.requant.shift import Shift, ShiftEven, fit_shift, fit_shift_even
-from npucc.codegen.requant.split import Split, fit_splits
+from npucc.codegen.requant.split import Split, fit_split
 from npucc.codegen.requant.wide import Wide, WideSum, fit_wide, fit_wide_sum
 from npucc.errors import NpuccError, refusal
 
@@ -33,7 +33,6 @@ class Forms:
 
     kind: type[Form]
     channels: tuple[Form, ...]
-    e: int = 0  # of the Split channels
     gains: tuple[tuple[int, ...], ...] = ()
 
     @property
@@ -81,15 +80,8 @@ def _fit_accumulators(requant: ir.Requant, ranges: tuple[Range, ...], to_bytes: 
     channels = staircases(requant, ranges)
     if forms := _shifts(channels):
         return forms
-    if to_bytes:
-        distinct = list(dict.fromkeys(channels))
-        e, splits = fit_splits(distinct)
-        split_of = dict(zip(distinct, splits, strict=True))
-        if any(splits) and (
-            forms := _all(Split, lambda stairs: split_of[stairs] or fit_wide(stairs), channels)
-        ):
-            return replace(forms, e=e)
-    return _all(Wide, fit_wide, channels)
+    forms = _all(Split, lambda stairs: (to_bytes and fit_split(stairs)) or fit_wide(stairs), channels)
+    return replace(forms, kind=Wide) if forms and len(forms.wide) == len(channels) else forms
 
 
 @lru_cache(maxsize=256)

@@ -9,10 +9,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from npucc import ir
-from npucc.ir import Array
 
 Range = tuple[int, int]  # least and greatest, both included
 
@@ -99,17 +96,6 @@ class Staircase(Plane):
         """The codes that have a step below them, in the order in which a rising accumulator meets them."""
         first, last = self.ends
         return range(first + 1, last + 1) if first <= last else range(first, last, -1)
-
-    @cached_property
-    def corners(self) -> tuple[Array, Array]:
-        """Accumulators on both sides of every step, ascending, and their codes.
-
-        A monotonic form that is right on these, and constant outside them, is right everywhere.
-        """
-        thresholds = np.array(self.thresholds(self.steps), np.int64)
-        accumulators = np.union1d(thresholds - 1, thresholds)
-        passed = np.searchsorted(thresholds, accumulators, side="right")
-        return accumulators, self.ends[0] + self.steps.step * passed
 
 
 def staircases(requant: ir.Requant, ranges: Sequence[Range]) -> tuple[Staircase, ...]:

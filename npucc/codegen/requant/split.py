@@ -1,26 +1,28 @@
-"""The form for byte outputs at any scale up to one: two 32-bit multiplies and no clamp after them."""
+"""The form for byte outputs at any rising scale: two 32-bit multiplies, with the clamp before them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from npucc.codegen.requant.exact import Staircase, as_int32, fits_int32
+from npucc.codegen.requant.exact import Range, Staircase, as_int32, fits_int32
 from npucc.ir import Array
 
 SPLIT_FRACTION_BITS = 24
+SPLIT_LOW_BITS = 13  # a span of n bits needs about 2n - 24 of them and leaves room for 32 - n
 
-# A span of n bits needs e of about 2n - 24 to be precise and allows 32 - n, so 13 serves the most spans.
-_LOW_SHIFTS = (13, 12, 14, 11, 15, 10, 16, 9, 8, 7, 6)
+_ONE_CODE = 1 << SPLIT_FRACTION_BITS
+_SHARES_OF_CORRIDOR = (0.5, 0.2, 0.8, 0.02, 0.98)
 
 
 class Split(NamedTuple):
-    """The byte `(x * high + (x * low >> e) + addend) >> 24`, modulo 2**32, with one `e` for a layer.
+    """With `x = a + bias`: the layer's low code if `x < 0`, its high code if `x > span`, or else the byte
+    `(x * high + (x * low >> 13) + addend) >> 24`, in unsigned 32-bit arithmetic.
 
-    `x = min(max(a + bias, 0) - span, 0)`. Neither that nor `x * low` overflows, and `>> e` is arithmetic.
+    `a + bias` does not overflow, `low < 2**13` and `span < 2**19`. `high` and `addend` are given as int32.
     """
 
     bias: int
@@ -30,75 +32,57 @@ class Split(NamedTuple):
     addend: int
 
 
-def fit_split(stairs: Staircase, e: int) -> Split | None:
-    return _Corridor(stairs).fit(e)
-
-
-def fit_splits(channels: Sequence[Staircase]) -> tuple[int, list[Split | None]]:
-    """The `e` that suits the most channels, and each channel's form with it."""
-    corridors = [_Corridor(stairs) for stairs in channels]
-    best = _LOW_SHIFTS[0], [corridor.fit(_LOW_SHIFTS[0]) for corridor in corridors]
-    for e in _LOW_SHIFTS[1:]:
-        misfits = (corridor for corridor, form in zip(corridors, best[1], strict=True) if form is None)
-        if any(corridor.fit(e) for corridor in misfits):
-            best = _if_better(corridors, e, best[1].count(None)) or best
-    return best
-
-
-def _if_better(corridors: Sequence[_Corridor], e: int, misfits: int) -> tuple[int, list[Split | None]] | None:
-    forms = []
-    for corridor in corridors:
-        forms.append(corridor.fit(e))
-        misfits -= forms[-1] is None
-        if not misfits:
-            return None
-    return e, forms
-
-
-class _Corridor:
-    """The straight lines that pass through every step of a staircase."""
-
-    def __init__(self, stairs: Staircase) -> None:
-        self._stairs = stairs
-        self._widest: tuple[float, float] | None = None
-
-    def fit(self, e: int) -> Split | None:
-        stairs = self._stairs
-        if not stairs.steps:
-            return Split(0, 0, 0, 0, as_int32(stairs.ends[0] << SPLIT_FRACTION_BITS))
-        accumulators, codes = stairs.corners
-        bias, span = -int(accumulators[0]), int(accumulators[-1] - accumulators[0])
-        if not fits_int32(bias, span, *(end + bias for end in stairs.ranges[0])):
-            return None
-        x, floors = accumulators - accumulators[-1], codes << SPLIT_FRACTION_BITS
-        largest_low = ((1 << 31) - 1) // span
-        for slope in self._slopes(x, floors, e):
-            high = (slope + (1 << e >> 1)) >> e
-            low = min(max(slope - (high << e), -largest_low), largest_low)
-            if not fits_int32(high):
-                continue
-            addends = floors - (x * high + (x * low >> e))  # the least that each corner allows
-            if (addend := int(addends.max())) - int(addends.min()) < 1 << SPLIT_FRACTION_BITS:
-                return Split(bias, span, high, low, as_int32(addend))
+def fit_split(stairs: Staircase) -> Split | None:
+    if stairs.steps.step < 0:
+        return None
+    start, stop = _between_rails(stairs)
+    span = stop - start
+    if span >> 32 - SPLIT_LOW_BITS or not fits_int32(-start, *(end - start for end in stairs.ranges[0])):
         return None
 
-    def _slopes(self, x: Array, floors: Array, e: int) -> Iterator[int]:
-        """Slopes worth trying, in units of 2**-(24 + e): the true one, then ones across the corridor."""
-        yield round(Fraction(self._stairs.slopes[0] << SPLIT_FRACTION_BITS + e, self._stairs.denominator))
-        self._widest = self._widest or (-_steepest(x, -floors), _steepest(x, floors))
-        least, greatest = self._widest
-        if least <= greatest:
-            shares = (0.5, 0.2, 0.8, 0.02, 0.98)
-            yield from dict.fromkeys(round((least + share * (greatest - least)) * 2**e) for share in shares)
+    # The form never falls, so it is right everywhere if it is right at the ends and beside each step.
+    thresholds = np.array(stairs.thresholds(stairs.steps), np.int64) - start
+    x = np.unique(np.concatenate([[0, span], thresholds - 1, thresholds]).clip(0, span))
+    floors = (stairs.ends[0] + np.searchsorted(thresholds, x, side="right")) * _ONE_CODE
+    for slope in _slopes(stairs, x, floors):
+        high, low = divmod(slope, 1 << SPLIT_LOW_BITS)
+        addends = floors - (x * high + (x * low >> SPLIT_LOW_BITS))  # the least that each point allows
+        if addends.max() - addends.min() < _ONE_CODE:
+            return Split(-start, span, as_int32(high), low, as_int32(int(addends.max())))
+    return None
+
+
+def _between_rails(stairs: Staircase) -> Range:
+    """At least one accumulator, among them all whose codes are neither the layer's lowest nor its highest."""
+    start, stop = stairs.ranges[0]
+    first, last = stairs.ends
+    if first == stairs.low:
+        start = stairs.thresholds([first + 1])[0] if first < last else stop
+    if last == stairs.high:
+        stop = max(start, stairs.thresholds([last])[0] - 1) if first < last else start
+    return start, stop
+
+
+def _slopes(stairs: Staircase, x: Array, floors: Array) -> Iterator[int]:
+    """Slopes worth trying, in units of `low`: the true one, then ones across the corridor of valid lines."""
+    if floors[0] == floors[-1]:
+        yield 0
+        return
+    yield round(Fraction(stairs.slopes[0] * _ONE_CODE << SPLIT_LOW_BITS, stairs.denominator))
+    least, greatest = -_steepest(x, -floors), _steepest(x, floors)
+    for share in _SHARES_OF_CORRIDOR if least <= greatest else ():
+        yield round((least + share * (greatest - least)) * 2**SPLIT_LOW_BITS)
 
 
 def _steepest(x: Array, floors: Array) -> float:
-    """The greatest slope of a line that stays within one code above every corner's floor, if any does."""
-    slack = (1 << SPLIT_FRACTION_BITS) - 1
+    """The greatest slope of a line that stays within one code above every floor, if any line does."""
     slope, left, right = np.inf, 0, len(x) - 1
-    # Each pair of corners bounds the slope. Move on to the pair that the present bound suits least.
-    while left < right and (bound := (floors[right] - floors[left] + slack) / (x[right] - x[left])) < slope:
-        slope = float(bound)
+    # Each pair of points bounds the slope. Move on to the pair that the present bound suits least.
+    while left < right:
+        bound = float((floors[right] - floors[left] + _ONE_CODE - 1) / (x[right] - x[left]))
+        if bound >= slope:
+            break
+        slope = bound
         addends = floors - slope * x
         left, right = int(addends.argmax()), int(addends.argmin())
     return slope
