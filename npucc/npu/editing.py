@@ -1,0 +1,80 @@
+"""Building blocks for the passes that reshape a graph for the NPU."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from npucc import ir
+from npucc.ir import Array
+
+
+class Names:
+    """Hands out names that nothing in a graph has yet."""
+
+    def __init__(self, graph: ir.Graph) -> None:
+        ports = graph.inputs + graph.outputs
+        self._taken = {name for op in graph.ops for name in (op.name, op.output.name)}
+        self._taken |= {name for port in ports for name in (port.name, port.tensor.name)}
+
+    def fresh(self, wanted: str) -> str:
+        name, count = wanted, 1
+        while name in self._taken:
+            count += 1
+            name = f"{wanted}_{count}"
+        self._taken.add(name)
+        return name
+
+    def variant(self, tensor: ir.Tensor, role: str, shape: tuple[int, ...]) -> ir.Tensor:
+        """A new tensor with the same range."""
+        return replace(tensor, name=self.fresh(f"{tensor.name}/{role}"), shape=ir.Shape(*shape))
+
+    def move(self, source: ir.Tensor, output: ir.Tensor, index: Array, fill: int = 0) -> ir.Rearrange:
+        name = self.fresh(f"{output.name}/move")
+        return ir.Rearrange(name=name, inputs=(source,), output=output, index=index, fill=fill)
+
+    def moved(self, source: ir.Tensor, role: str, index: Array, fill: int = 0) -> ir.Rearrange:
+        """A move into a new tensor."""
+        output = self.variant(source, role, index.shape)
+        return self.move(source, including(output, fill) if index.min() < 0 else output, index, fill)
+
+
+def positions(shape: tuple[int, ...]) -> Array:
+    """The index of a Rearrange that moves nothing."""
+    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+
+
+def including(tensor: ir.Tensor, code: int) -> ir.Tensor:
+    """The tensor with its range stretched to hold the code."""
+    if tensor.low <= code <= tensor.high:
+        return tensor
+    low, high = min(tensor.low, code), max(tensor.high, code)
+    return replace(tensor, low=low, high=high, dtype=ir.narrowest_type(low, high))
+
+
+def without_dead_ops(graph: ir.Graph) -> ir.Graph:
+    needed = {port.tensor for port in graph.outputs}
+    for op in reversed(graph.ops):
+        if op.output in needed:
+            needed.update(op.inputs)
+    return replace(graph, ops=tuple(op for op in graph.ops if op.output in needed))
+
+
+def channelwise(op: ir.SumPool | ir.Rescale) -> ir.Conv:
+    """The same function as a depthwise Conv with weights of 1. A pool must have no boost."""
+    window, zero_point = (op.window, op.zero_point) if isinstance(op, ir.SumPool) else (ir.Window(), 0)
+    terms = zip(op.requant.offset, op.requant.scale, strict=True)
+    offset = tuple(offset - zero_point * window.taps * scale for offset, scale in terms)
+    channels = op.output.shape.channels
+    return ir.Conv(
+        name=op.name,
+        source="Conv",
+        inputs=op.inputs,
+        output=op.output,
+        weights=np.ones((channels, *window.kernel, 1), np.int32),
+        requant=replace(op.requant, offset=offset),
+        window=window,
+        groups=channels,
+        pad_value=zero_point,
+    )

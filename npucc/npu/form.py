@@ -1,0 +1,102 @@
+"""TI's offset-scale-shift form, and whether a graph's arithmetic can be written in it unchanged."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from npucc import ir
+from npucc.ir import Array
+
+CHANNEL_MULTIPLE = 4
+MAX_SHIFT = 31
+_FLOAT32_WHOLE = 2**24  # float32 holds every whole number up to here
+_FLOAT32_LEAST_EXPONENT = 126
+
+
+@dataclass(frozen=True, eq=False)
+class OffsetScaleShift:
+    """`floor((value + offset[c]) * scale[c] / 2**shift[c])` for channel c. Scales and shifts are whole."""
+
+    offset: Array
+    scale: Array
+    shift: Array
+
+    def requant(self, low: int, high: int) -> ir.Requant:
+        scales = [Fraction(int(m), 1 << int(s)) for m, s in zip(self.scale, self.shift, strict=True)]
+        offsets = (Fraction(float(o)) * scale for o, scale in zip(self.offset, scales, strict=True))
+        return ir.Requant(tuple(scales), tuple(offsets), "floor", 0, low, high)
+
+
+def offset_scale_shift(requant: ir.Requant) -> OffsetScaleShift | None:
+    """The same function in TI's terms, with the least shifts; None where float32 cannot state it."""
+    never_rounds = all(value.denominator == 1 for value in requant.scale + requant.offset)
+    if requant.zero_point or not (requant.rounding == "floor" or never_rounds):
+        return None
+    channels = []
+    for scale, scaled_offset in zip(requant.scale, requant.offset, strict=True):
+        offset = scaled_offset / scale if scale else Fraction(0)
+        if offset * scale != scaled_offset or not (_fits_float32(scale) and _fits_float32(offset)):
+            return None
+        channels.append((float(offset), scale.numerator, scale.denominator.bit_length() - 1))
+    return OffsetScaleShift(*map(np.array, zip(*channels, strict=True)))
+
+
+def _fits_float32(value: Fraction) -> bool:
+    binary = value.denominator.bit_count() == 1 and value.denominator.bit_length() <= _FLOAT32_LEAST_EXPONENT
+    return binary and abs(value.numerator) <= _FLOAT32_WHOLE
+
+
+def with_whole_gains(op: ir.Add) -> ir.Add:
+    """The same sum, with each channel's common factor moved from the gains into the scale."""
+    factors = [
+        Fraction(math.gcd(a.numerator, b.numerator) or 1, math.lcm(a.denominator, b.denominator))
+        for a, b in zip(*op.gains, strict=True)
+    ]
+    first, second = (tuple(g / f for g, f in zip(gains, factors, strict=True)) for gains in op.gains)
+    scale = tuple(s * f for s, f in zip(op.requant.scale, factors, strict=True))
+    return replace(op, gains=(first, second), requant=replace(op.requant, scale=scale))
+
+
+def form_fault(op: ir.Op) -> str | None:
+    """Why TI's form cannot state the op as it is, or None."""
+    if isinstance(op, ir.Add):
+        op = with_whole_gains(op)
+        if any(abs(gain) * 256 > _FLOAT32_WHOLE for gains in op.gains for gain in gains):
+            return "it adds tensors of unrelated scales"
+    match op:
+        case ir.Quantize() if op.rounding != "floor" or op.zero_point:
+            return "it quantises as QuantizeLinear does"
+        case ir.Conv() if op.pad_value and any(padding(op)):
+            return f"it pads with the zero point {op.pad_value}"
+        case ir.Conv() | ir.SumPool() | ir.Add() | ir.Mul() | ir.Rescale():
+            if offset_scale_shift(op.requant) is None:
+                return "its requantisation is not an offset, a whole scale and a flooring shift"
+    return None
+
+
+def first_form_fault(graph: ir.Graph) -> tuple[str, str] | None:
+    """The first op that needs the lossy rewrite, by name, and why."""
+    stages = [port.conversion for port in graph.inputs if port.conversion]
+    return next(((op.name, fault) for op in (*graph.ops, *stages) if (fault := form_fault(op))), None)
+
+
+def padding(op: ir.Conv | ir.MaxPool | ir.SumPool) -> tuple[int, int, int, int]:
+    """Top, left, bottom and right, which is ONNX's order."""
+    bottom, right = (
+        max(0, op.window.reach(axis, range(op.output.shape[axis])).stop - op.inputs[0].shape[axis])
+        for axis in (0, 1)
+    )
+    return *op.window.pad, bottom, right
+
+
+def signed_bits(values: Array) -> int:
+    """The width of the narrowest two's complement type that holds the values."""
+    return max(math.ceil(values.max()), ~math.floor(values.min())).bit_length() + 1
+
+
+def round_up_channels(channels: int) -> int:
+    return channels + -channels % CHANNEL_MULTIPLE

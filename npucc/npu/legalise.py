@@ -1,0 +1,128 @@
+"""Legalisation: changes that bring layers within the NPU's rules and keep every output bit for bit.
+
+A layer keeps its name through all of them, which is how `check` tells what they mend.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from npucc import ir
+from npucc.npu.channels import pad_channels
+from npucc.npu.editing import Names, channelwise, positions
+from npucc.npu.form import offset_scale_shift, padding, signed_bits
+from npucc.npu.layers import is_channelwise, is_matrix_product, layer_type
+from npucc.npu.rules import MAX_POOL_SIDE
+
+# Merging groups multiplies a layer's weights and MACs by their number.
+_MOST_GROUPS_MERGED = 4
+
+
+def legalise(graph: ir.Graph) -> ir.Graph:
+    """The same function between the same ports. Written out, every convolution is 2-D."""
+    graph = replace(graph, probes={})
+    names = Names(graph)
+    for rewrite in (
+        _plain_convolution,
+        _stand_upright,
+        _split_max_pool,
+        _pool_as_depthwise,
+        _merge_groups,
+        _subsample_first,
+        _avoid_zero_shift,
+    ):
+        graph = replace(graph, ops=tuple(new for op in graph.ops for new in rewrite(op, names)))
+    return pad_channels(graph, names)
+
+
+def _plain_convolution(op: ir.Op, names: Names) -> list[ir.Op]:
+    """The IR holds a ConvTranspose, or a MatMul on several rows, as a Conv: it is written as one."""
+    if isinstance(op, ir.Conv) and not (is_matrix_product(op) and op.is_dense):
+        return [replace(op, source="Conv")]
+    return [op]
+
+
+def _stand_upright(op: ir.Op, names: Names) -> list[ir.Op]:
+    """A 1xK layer on a single row becomes Kx1, which is the direction that the NPU leaves free."""
+    if not isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
+        return [op]
+    source, window = op.inputs[0], op.window
+    if not (source.shape.rows == op.output.shape.rows == window.kernel[0] == 1 < source.shape.columns):
+        return [op]
+    before = names.moved(source, "upright", positions(source.shape).swapaxes(0, 1))
+    output = names.variant(op.output, "upright", (op.output.shape.columns, 1, op.output.shape.channels))
+    turned = ir.Window(window.kernel[::-1], (window.stride[1], 1), (window.dilation[1], 1), window.pad[::-1])
+    upright = replace(op, inputs=(before.output,), output=output, window=turned)
+    if isinstance(upright, ir.Conv):
+        upright = replace(upright, weights=upright.weights.swapaxes(1, 2))
+    if isinstance(upright, ir.SumPool) and upright.boost is not None:
+        upright = replace(upright, boost=upright.boost.T)
+    return [before, upright, names.move(output, op.output, positions(op.output.shape))]
+
+
+def _split_max_pool(op: ir.Op, names: Names) -> list[ir.Op]:
+    """A large window's maximum is the maximum of its columns' maxima."""
+    if not isinstance(op, ir.MaxPool) or min(op.window.kernel) == 1 or max(op.window.kernel) <= MAX_POOL_SIDE:
+        return [op]
+    window, source = op.window, op.inputs[0]
+    down = ir.Window(
+        (window.kernel[0], 1), (window.stride[0], 1), (window.dilation[0], 1), (window.pad[0], 0)
+    )
+    across = ir.Window(
+        (1, window.kernel[1]), (1, window.stride[1]), (1, window.dilation[1]), (0, window.pad[1])
+    )
+    middle = names.variant(source, "columns", (op.output.shape.rows, *source.shape[1:]))
+    return [
+        replace(op, name=names.fresh(f"{op.name}/columns"), output=middle, window=down),
+        replace(op, inputs=(middle,), window=across),
+    ]
+
+
+def _pool_as_depthwise(op: ir.Op, names: Names) -> list[ir.Op]:
+    """A sum with a shift of 0 needs weights to double; opset 18 has no dilated AveragePool."""
+    if (
+        isinstance(op, ir.SumPool)
+        and op.boost is None
+        and (_never_shifts(op) or op.window.dilation != (1, 1))
+    ):
+        return [channelwise(op)]
+    return [op]
+
+
+def _merge_groups(op: ir.Op, names: Names) -> list[ir.Op]:
+    """A few groups become one, with weights of 0 between them."""
+    if not isinstance(op, ir.Conv) or not 1 < op.groups <= _MOST_GROUPS_MERGED or is_channelwise(op):
+        return [op]
+    group_of_output = np.repeat(np.arange(op.groups), len(op.weights) // op.groups).reshape(-1, 1, 1, 1)
+    blocks = [op.weights * (group_of_output == group) for group in range(op.groups)]
+    return [replace(op, weights=np.concatenate(blocks, axis=3), groups=1)]
+
+
+def _subsample_first(op: ir.Op, names: Names) -> list[ir.Op]:
+    """A 1x1 convolution cannot stride, so the CPU picks the positions that it reads."""
+    if not isinstance(op, ir.Conv) or layer_type(op) != "PWCONV" or op.window.stride == (1, 1):
+        return [op]
+    if any(padding(op)):
+        return [op]
+    source, (down, across), (rows, columns, _) = op.inputs[0], op.window.stride, op.output.shape
+    picked = names.moved(source, "strided", positions(source.shape)[::down, ::across][:rows, :columns])
+    return [picked, replace(op, inputs=(picked.output,), window=ir.Window())]
+
+
+def _avoid_zero_shift(op: ir.Op, names: Names) -> list[ir.Op]:
+    """Channels whose weights have a bit to spare get twice the weights and half the scale."""
+    if not isinstance(op, ir.Conv) or not _never_shifts(op):
+        return [op]
+    scales = op.requant.scale
+    widest = 8 if set(scales) == {1} else 4  # only narrow weights may have a scale
+    factors = [2 if signed_bits(2 * weights) <= widest else 1 for weights in op.weights]
+    halved = tuple(scale / factor for scale, factor in zip(scales, factors, strict=True))
+    weights = op.weights * np.array(factors, np.int32).reshape(-1, 1, 1, 1)
+    return [replace(op, weights=weights, requant=replace(op.requant, scale=halved, rounding="floor"))]
+
+
+def _never_shifts(op: ir.Conv | ir.SumPool) -> bool:
+    constants = offset_scale_shift(op.requant)
+    return constants is not None and not constants.shift.any()
