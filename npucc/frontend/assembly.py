@@ -1,0 +1,65 @@
+"""Makes the finished graph from what the reader emitted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from npucc import ir
+from npucc.errors import Diagnostic, NpuccError
+from npucc.frontend import fusion
+from npucc.frontend.builder import Builder, Names, fits_int32
+from npucc.frontend.rounding import too_wide
+from npucc.frontend.suspicions import suspicions
+
+
+def assemble(builder: Builder, inputs: Sequence[ir.Port], outputs: Sequence[ir.Port]) -> ir.Graph:
+    results = {port.tensor for port in outputs}
+    ops = fusion.fuse(builder, results)
+    wide, problem = [op for op in ops if not fits_int32(op.output.low, op.output.high)], too_wide()
+    if wide:
+        raise NpuccError(
+            *(Diagnostic(f"node {op.name!r} ({op.source})", problem.cause, problem.remedy) for op in wide)
+        )
+    ops, changes = fusion.drop_copies(fusion.drop_unread_rows(ops), results)
+    ops = _named_uniquely(ops)
+    readers = ir.Graph((), tuple(ops), ()).consumers()
+    inputs = [_integer_input(port, readers[port.tensor]) for port in inputs]
+    conversions = {port.conversion for port in inputs}
+    tensors = [*(port.tensor for port in inputs), *(op.output for op in ops)]
+    graph = ir.Graph(
+        inputs=tuple(inputs),
+        ops=tuple(op for op in ops if op not in conversions),
+        outputs=tuple(_served_by(port, changes.get(port.tensor, port.tensor)) for port in outputs),
+        probes={tensor.name: probe for tensor in tensors if (probe := _probe(builder, tensor))},
+    )
+    return replace(graph, warnings=tuple(suspicions(graph)))
+
+
+def _named_uniquely(ops: Sequence[ir.Op]) -> list[ir.Op]:
+    """Where a node gave several ops, its layer keeps the node's name."""
+    names = Names()
+    layers_first = sorted(ops, key=lambda op: isinstance(op, ir.Rearrange | ir.Rescale))
+    chosen = {op: names.fresh(op.name) for op in layers_first}
+    return [replace(op, name=chosen[op]) for op in ops]
+
+
+def _integer_input(port: ir.Port, readers: Sequence[ir.Op]) -> ir.Port:
+    """A float input's only quantiser becomes the caller's work."""
+    if len(readers) == 1 and isinstance(readers[0], ir.Quantize):
+        return replace(port, tensor=readers[0].output, conversion=readers[0])
+    return port
+
+
+def _served_by(port: ir.Port, tensor: ir.Tensor) -> ir.Port:
+    return replace(
+        port, tensor=tensor, conversion=port.conversion and replace(port.conversion, inputs=(tensor,))
+    )
+
+
+def _probe(builder: Builder, tensor: ir.Tensor) -> ir.Probe | None:
+    """The first ONNX value that holds the tensor's codes, among the rows that are still computed."""
+    probes = builder.probes.get(tensor.name, ())
+    return next(
+        (probe for probe in probes if probe.index.size and probe.index.max() < tensor.shape.size), None
+    )

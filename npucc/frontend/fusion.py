@@ -1,0 +1,161 @@
+"""Merges the ops that the reader emitted one node at a time, so that each rounding costs one op."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from npucc import ir
+from npucc.frontend.builder import Builder, is_identity
+from npucc.frontend.meanings import Line, condense
+from npucc.frontend.rounding import Grid
+from npucc.ir import Array
+
+Layer = ir.Conv | ir.SumPool | ir.Add | ir.Mul | ir.Rescale
+_BYTE_CODES = 256
+
+
+def needed(ops: Iterable[ir.Op], outputs: Collection[ir.Tensor]) -> list[ir.Op]:
+    """The ops that the outputs depend on."""
+    wanted, kept = set(outputs), []
+    for op in reversed(list(ops)):
+        if op.output in wanted:
+            wanted.update(op.inputs)
+            kept.append(op)
+    return kept[::-1]
+
+
+def fuse(builder: Builder, outputs: Collection[ir.Tensor]) -> list[ir.Op]:
+    ops = needed(builder.producers.values(), outputs)
+    readers = Counter(tensor for op in ops for tensor in op.inputs)
+    done: dict[ir.Tensor, ir.Op] = {}
+
+    def place(op: ir.Op) -> None:
+        source = op.inputs[0] if isinstance(op, ir.Rescale | ir.Lookup) else None
+        before = done.get(source) if source else None
+        # An Add is cheaper to repeat than its sums are to keep, and they may not fit 32 bits.
+        if (
+            source
+            and before
+            and (readers[source] == 1 or (isinstance(before, ir.Add) and source in builder.sums))
+        ):
+            if (
+                isinstance(op, ir.Rescale)
+                and isinstance(before, ir.MaxPool)
+                and _rounds_first(op, before, builder)
+            ):
+                shape = before.inputs[0].shape
+                early = builder.tensor(
+                    shape, op.output.low, op.output.high, name=f"{op.output.name}.unpooled"
+                )
+                place(replace(op, inputs=before.inputs, output=early))
+                op = replace(before, inputs=(early,), output=op.output)
+            else:
+                op = _merged(before, op, source in builder.sums) or op
+        done[op.output] = op
+
+    for op in ops:
+        place(op)
+    return needed(done.values(), outputs)
+
+
+def _rounds_first(rescale: ir.Rescale, pool: ir.MaxPool, builder: Builder) -> bool:
+    """Rounding keeps the order of values, so a pool of raw sums can take bytes instead."""
+    return pool.inputs[0] in builder.sums and min(rescale.requant.scale) >= 0
+
+
+def _merged(first: ir.Op, second: ir.Op, gives_sums: bool) -> ir.Op | None:
+    """One op that does the work of both, if there is one."""
+    folded, output = first.folded + second.folded, second.output
+    if isinstance(second, ir.Rescale) and isinstance(first, Layer):
+        requant = second.requant
+        if gives_sums and isinstance(first, ir.Add):
+            a, b = (tuple(g * s for g, s in zip(gains, requant.scale, strict=True)) for gains in first.gains)
+            requant = replace(requant, scale=(Fraction(1),) * len(a))
+            return replace(first, output=output, folded=folded, gains=(a, b), requant=requant)
+        if gives_sums:
+            return replace(first, output=output, folded=folded, requant=requant)
+        if set(requant.scale) == {1} and len(set(requant.offset)) == 1 and requant.offset[0].denominator == 1:
+            zero_point = first.requant.zero_point + int(requant.offset[0]) + requant.zero_point
+            clamp = replace(first.requant, zero_point=zero_point, low=requant.low, high=requant.high)
+            return replace(first, output=output, folded=folded, requant=clamp)
+    before, after = _table(first), _table(second)
+    if before is None or after is None:
+        return None
+    table = np.take_along_axis(
+        after, np.broadcast_to(before - first.output.low, (max(len(before), len(after)), before.shape[1])), 1
+    )
+    named = second if isinstance(second, ir.Lookup) and not isinstance(first, ir.Lookup) else first
+    return ir.Lookup(
+        name=named.name, source=named.source, inputs=first.inputs, output=output, folded=folded, table=table
+    )
+
+
+def _table(op: ir.Op) -> Array | None:
+    """The op as a table, if it is one or treats all channels of a byte tensor alike."""
+    if isinstance(op, ir.Lookup):
+        return op.table
+    if not isinstance(op, ir.Rescale):
+        return None
+    requant, source = op.requant, op.inputs[0]
+    line = Line(condense(np.array(requant.scale, object)), condense(np.array(requant.offset, object)))
+    if line.lines > 1 or source.high - source.low >= _BYTE_CODES or max(-requant.low, requant.high) >= 2**31:
+        return None
+    grid = Grid(requant.rounding, requant.low, requant.high, requant.zero_point)
+    return grid.codes(line.at(range(source.low, source.high + 1))).astype(np.int32)
+
+
+def drop_unread_rows(ops: list[ir.Op]) -> list[ir.Op]:
+    """A causal convolution is often exported with padding at both ends and a Slice that drops the last rows."""
+    readers: defaultdict[ir.Tensor, list[ir.Op]] = defaultdict(list)
+    for op in ops:
+        for tensor in op.inputs:
+            readers[tensor].append(op)
+    shorter = {}
+    for conv in (op for op in ops if isinstance(op, ir.Conv)):
+        chain = [conv.output]
+        while len(last := readers[chain[-1]]) == 1 and isinstance(last[0], ir.Rescale | ir.Lookup):
+            chain.append(last[0].output)
+        if all(isinstance(reader, ir.Rearrange) for reader in last):
+            reach = max(int(reader.index.max()) for reader in last if isinstance(reader, ir.Rearrange))
+            rows = max(reach, 0) // (conv.output.shape.size // conv.output.shape.rows) + 1
+            shorter |= {tensor: replace(tensor, shape=tensor.shape._replace(rows=rows)) for tensor in chain}
+    return substitute(ops, shorter)
+
+
+def drop_copies(
+    ops: list[ir.Op], outputs: Collection[ir.Tensor]
+) -> tuple[list[ir.Op], dict[ir.Tensor, ir.Tensor]]:
+    """Remove each Rearrange that changes nothing. Also gives the tensor that now serves each output."""
+    computed = {op.output for op in ops if not isinstance(op, ir.Quantize)}
+    same: dict[ir.Tensor, ir.Tensor] = {}
+    retyped: dict[ir.Tensor, ir.Tensor] = {}
+    for op in ops:
+        if (
+            isinstance(op, ir.Rearrange)
+            and op.index.shape == op.inputs[0].shape
+            and is_identity(op.index, op.inputs[0])
+        ):
+            source, copy = same.get(op.inputs[0], op.inputs[0]), op.output
+            if (source.low, source.high) != (copy.low, copy.high):
+                continue
+            if copy in outputs:
+                if source not in computed or source in retyped:
+                    continue
+                retyped[source] = replace(source, dtype=copy.dtype)
+            same[copy] = source
+    changes = retyped | {copy: retyped.get(source, source) for copy, source in same.items()}
+    return substitute([op for op in ops if op.output not in same], changes), changes
+
+
+def substitute(ops: Iterable[ir.Op], changes: Mapping[ir.Tensor, ir.Tensor]) -> list[ir.Op]:
+    return [
+        replace(
+            op, inputs=tuple(changes.get(t, t) for t in op.inputs), output=changes.get(op.output, op.output)
+        )
+        for op in ops
+    ]

@@ -1,0 +1,129 @@
+"""What an integer tensor's codes stand for, in exact arithmetic.
+
+Every array here holds Fractions and has one line for each channel of the tensor, or one for all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+
+import numpy as np
+
+from npucc.ir import Array
+
+UNBOUNDED = Fraction(2**128)  # beyond every float32
+
+
+def fractions(values: object) -> Array:
+    """The exact values of finite numbers, in an array of the same shape."""
+    array = np.asarray(values)
+    return np.array([Fraction(value) for value in array.ravel().tolist()], object).reshape(array.shape)
+
+
+def condense(array: Array, axes: Sequence[int] | None = None) -> Array:
+    """The array with size 1 along each of the axes (by default all) along which it does not vary."""
+    for axis in range(array.ndim) if axes is None else axes:
+        if array.shape[axis] > 1:
+            first = array.take([0], axis)
+            if (array == first).all():
+                array = first
+    return array
+
+
+def are_whole(values: Array) -> bool:
+    return all(value.denominator == 1 for value in values.flat)
+
+
+def _lines(array: Array, channels: Array) -> Array:
+    return array if len(array) == 1 else condense(array[channels], [0])
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """`clip(code * scale + offset, *bounds)`."""
+
+    scale: Array = field(default_factory=lambda: fractions([1]))
+    offset: Array = field(default_factory=lambda: fractions([0]))
+    bounds: tuple[Array, Array] | None = None
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        return self.bounds or (fractions([-UNBOUNDED]), fractions([UNBOUNDED]))
+
+    @property
+    def parts(self) -> tuple[Array, ...]:
+        return self.scale, self.offset, *self.limits
+
+    @property
+    def lines(self) -> int:
+        return max(map(len, self.parts))
+
+    @property
+    def keeps_codes(self) -> bool:
+        """Whether each value is its code, the bounds aside."""
+        return bool((self.scale == 1).all() and (self.offset == 0).all())
+
+    def times(self, gain: Array) -> Line:
+        line = Line(condense(self.scale * gain), condense(self.offset * gain))
+        if self.bounds is None:
+            return line
+        low, high = (bound * gain for bound in self.bounds)
+        return replace(line, bounds=(condense(np.minimum(low, high)), condense(np.maximum(low, high))))
+
+    def plus(self, shift: Array) -> Line:
+        bounds = self.bounds and (condense(self.bounds[0] + shift), condense(self.bounds[1] + shift))
+        return Line(self.scale, condense(self.offset + shift), bounds)
+
+    def clip(self, low: Fraction, high: Fraction) -> Line:
+        below, above = (condense(np.minimum(np.maximum(bound, low), high)) for bound in self.limits)
+        return replace(self, bounds=(below, above))
+
+    def take(self, channels: Array) -> Line:
+        bounds = self.bounds and (_lines(self.bounds[0], channels), _lines(self.bounds[1], channels))
+        return Line(_lines(self.scale, channels), _lines(self.offset, channels), bounds)
+
+    def at(self, codes: Sequence[int]) -> Array:
+        """The values of these codes: (lines, codes)."""
+        values: Array = self.scale[:, None] * np.array(codes, object) + self.offset[:, None]
+        if self.bounds is not None:
+            values = np.minimum(np.maximum(values, self.bounds[0][:, None]), self.bounds[1][:, None])
+        return values
+
+    def code_of(self, value: Fraction | int) -> int | None:
+        """The code that stands for this value in every channel, if there is one. Bounds play no part."""
+        if (self.scale == 0).any():
+            return None
+        codes = condense((value - self.offset) / self.scale)
+        return int(codes[0]) if len(codes) == 1 and are_whole(codes) and abs(codes[0]) < 2**31 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`values[channel, code - lowest code]`."""
+
+    values: Array
+
+    @property
+    def parts(self) -> tuple[Array, ...]:
+        return (self.values,)
+
+    @property
+    def lines(self) -> int:
+        return len(self.values)
+
+    def times(self, gain: Array) -> Table:
+        return Table(self.values * gain[:, None])
+
+    def plus(self, shift: Array) -> Table:
+        return Table(self.values + shift[:, None])
+
+    def clip(self, low: Fraction, high: Fraction) -> Table:
+        return Table(np.minimum(np.maximum(self.values, low), high))
+
+    def take(self, channels: Array) -> Table:
+        return Table(_lines(self.values, channels))
+
+
+Meaning = Line | Table

@@ -1,0 +1,108 @@
+"""Elementwise functions, which become tables, and Softmax.
+
+Piecewise rational functions are exact. The others are computed in float64.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from npucc.frontend import layout, limits
+from npucc.frontend.meanings import UNBOUNDED, Line
+from npucc.frontend.node import Node
+from npucc.frontend.operators.arithmetic import pointwise
+from npucc.frontend.rounding import settle
+from npucc.frontend.unsupported import unquantised
+from npucc.frontend.values import Activation, Shares
+
+_HALF = Fraction(1, 2)
+
+
+def _sigmoid(x: np.float64) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _softplus(x: np.float64) -> Any:
+    return np.logaddexp(0, x)
+
+
+def _gelu(x: np.float64, approximate: str) -> Any:
+    if approximate == "tanh":
+        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return x / 2 * (1 + math.erf(x / math.sqrt(2)))
+
+
+def _in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(*arguments: Fraction | str) -> Any:
+        return function(*(a if isinstance(a, str) else np.float64(a) for a in arguments))
+
+    return apply
+
+
+_FLOAT64_NAMES = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Exp Log Sin Sinh Sqrt Tan Tanh"
+
+# Each function, and the defaults of the attributes that it takes after its inputs.
+FUNCTIONS: dict[str, tuple[Callable[..., Any], dict[str, float | str]]] = {
+    **{name: (_in_float64(getattr(np, name.lower())), {}) for name in _FLOAT64_NAMES.split()},
+    "Abs": (abs, {}),
+    "Ceil": (math.ceil, {}),
+    "Celu": (lambda x, alpha: x if x > 0 else alpha * np.expm1(np.float64(x / alpha)), {"alpha": 1.0}),
+    "Elu": (lambda x, alpha: x if x > 0 else alpha * np.expm1(np.float64(x)), {"alpha": 1.0}),
+    "Erf": (math.erf, {}),
+    "Gelu": (_in_float64(_gelu), {"approximate": "none"}),
+    "HardSigmoid": (lambda x, alpha, beta: min(max(alpha * x + beta, 0), 1), {"alpha": 0.2, "beta": 0.5}),
+    "HardSwish": (lambda x: x * min(max(x / 6 + _HALF, 0), 1), {}),
+    "LeakyRelu": (lambda x, alpha: x if x >= 0 else alpha * x, {"alpha": 0.01}),
+    "Mish": (_in_float64(lambda x: x * np.tanh(_softplus(x))), {}),
+    "Pow": (lambda x, y: x**y if y in range(1, 9) else np.float64(x) ** np.float64(y), {}),
+    "PRelu": (lambda x, slope: x if x >= 0 else slope * x, {}),
+    "Reciprocal": (lambda x: 1 / x if x else UNBOUNDED, {}),
+    "Selu": (
+        lambda x, alpha, gamma: gamma * (x if x > 0 else alpha * np.expm1(np.float64(x))),
+        {"alpha": 1.67326319217681884765625, "gamma": 1.05070102214813232421875},
+    ),
+    "Shrink": (
+        lambda x, lambd, bias: x + bias if x < -lambd else x - bias if x > lambd else 0,
+        {"lambd": 0.5, "bias": 0.0},
+    ),
+    "Sigmoid": (_in_float64(_sigmoid), {}),
+    "Sign": (lambda x: (x > 0) - (x < 0), {}),
+    "Softplus": (_in_float64(_softplus), {}),
+    "Softsign": (lambda x: x / (1 + abs(x)), {}),
+    "Swish": (_in_float64(lambda x, alpha: x * _sigmoid(alpha * x)), {"alpha": 1.0}),
+    "ThresholdedRelu": (lambda x, alpha: x if x > alpha else 0, {"alpha": 1.0}),
+}
+
+
+def function(node: Node, name: str = "") -> Activation:
+    compute, defaults = FUNCTIONS[name or node.origin.op_type]
+    given = (node.attributes.get(attribute, default) for attribute, default in defaults.items())
+    attributes = [value if isinstance(value, str) else Fraction(float(np.float32(value))) for value in given]
+
+    def exactly(*operands: Fraction) -> Fraction:
+        result = compute(*operands, *attributes)
+        if isinstance(result, float) and not math.isfinite(result):
+            return UNBOUNDED if result > 0 else -UNBOUNDED  # so NaN gets the lowest code, as at an input
+        return Fraction(result)
+
+    return replace(pointwise(node, exactly), function=node.origin)
+
+
+def softmax(node: Node) -> Shares:
+    view, _ = settle(node.builder, node.activation())
+    rank = len(view.shape)
+    axes = [node.axis(rank, -1)] if node.opset >= 13 else range(node.axis(rank, 1), rank)
+    view = layout.store(node.builder, view, layout.with_channels(view, axes)[0])
+    line, tensor = view.meaning, view.tensor
+    assert isinstance(line, Line)
+    if line.lines > 1 or line.scale[0] <= 0 or tensor.high - tensor.low >= limits.TABLE_ENTRIES:
+        raise unquantised("its input is not quantised with one positive scale")
+    return Shares(
+        tensor=tensor, index=view.index, step=line.scale[0], softmax=node.origin, folded=view.folded
+    )

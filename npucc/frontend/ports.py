@@ -1,0 +1,169 @@
+"""The graph's inputs and outputs: their integer tensors, and the conversions from and to float."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+from typing import cast
+
+import numpy as np
+import onnx
+
+from npucc import ir
+from npucc.frontend import layout, limits
+from npucc.frontend.builder import Builder, fits_int32, is_identity, positions
+from npucc.frontend.joining import as_activation, join
+from npucc.frontend.meanings import Line, are_whole, condense
+from npucc.frontend.rounding import (
+    FINEST_SOFTMAX_STEP,
+    Grid,
+    clamp_codes,
+    port_type,
+    round_shares,
+    round_to,
+    settle,
+    value_range,
+)
+from npucc.frontend.unsupported import Unsupported
+from npucc.frontend.values import (
+    FLOAT32,
+    Activation,
+    Constant,
+    ElementType,
+    FloatInput,
+    Joined,
+    Origin,
+    Shares,
+    Value,
+    integer_range,
+)
+from npucc.ir import Array
+from npucc.ir.tensor import INTEGER_TYPES
+
+_FLOAT_OUTPUT_BITS = 23  # as fine as float32 is near the output's greatest value
+
+
+def declared(info: onnx.ValueInfoProto) -> tuple[ElementType, tuple[int, ...]]:
+    """A tensor's type and shape. A dynamic first axis is the batch, and becomes 1."""
+    kind = info.type.tensor_type
+    if not kind.HasField("shape") or kind.elem_type not in onnx.helper.get_all_tensor_dtypes():
+        raise Unsupported(
+            "it has no declared tensor type and shape", "export the model with a fixed input shape"
+        )
+    dims = list(kind.shape.dim)
+    for axis, dim in enumerate(dims):
+        if dim.dim_value < 1 and (axis > 0 or len(dims) == 1):
+            raise Unsupported(
+                f"axis {axis} has a dynamic size ({dim.dim_param or 'unnamed'}), and only the batch may",
+                "export the model with a fixed size for this axis",
+            )
+    shape = limits.checked_shape([max(dim.dim_value, 1) for dim in dims])
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)), shape
+
+
+def input_value(
+    builder: Builder, name: str, dtype: ElementType, shape: tuple[int, ...]
+) -> FloatInput | Activation:
+    stored = layout.plain(shape).shape
+    builder.spend(math.prod(shape))
+    if dtype == FLOAT32:
+        return FloatInput(tensor=builder.tensor(stored, 0, 0, "float32", name), index=positions(shape))
+    tensor = builder.tensor(
+        stored,
+        *cast(tuple[int, int], integer_range(dtype)) if dtype.name in INTEGER_TYPES else (0, 0),
+        _own_type(dtype),
+        name,
+    )
+    return Activation(tensor=tensor, index=positions(shape), dtype=dtype, code_type=dtype)
+
+
+def _own_type(dtype: ElementType) -> ir.DType:
+    if dtype.name not in INTEGER_TYPES:
+        raise Unsupported(
+            f"its type is {dtype}", f"use float32, {', '.join(INTEGER_TYPES)} for inputs and outputs"
+        )
+    return cast(ir.DType, dtype.name)
+
+
+def output_port(builder: Builder, name: str, value: Value) -> ir.Port:
+    """The port. Its tensor comes from a Rearrange of its own, which is dropped later if it does nothing."""
+    if isinstance(value, Joined):
+        value = join(builder, value)
+    if isinstance(value, FloatInput):
+        raise Unsupported("it is a float input that nothing quantises", "remove this output from the model")
+    if isinstance(value, Shares):
+        grid = Grid("half_even", 0, int(1 / FINEST_SOFTMAX_STEP))
+        view = _counted_in(round_shares(builder, value, FINEST_SOFTMAX_STEP, grid), FINEST_SOFTMAX_STEP)
+    else:
+        view = clamp_codes(builder, as_activation(builder, value))
+    if view.dtype != FLOAT32:
+        dtype = _own_type(view.dtype)
+        if not layout.same_meaning(view.meaning, Line()):
+            least, most = value_range(view)
+            view = round_to(builder, view, Grid("floor", int(least), int(most), dtype=view.dtype))
+        return ir.Port(name, view.shape, _in_onnx_order(builder, view, dtype))
+
+    view, line = settle(builder, view if _is_a_line(view) else _finely_rounded(builder, view))
+    source, stays_float = view.tensor, view.code_type is None or isinstance(value, Constant)
+    tensor = _in_onnx_order(
+        builder, view, None if stays_float else port_type(view.code_type or FLOAT32, source.low, source.high)
+    )
+    zero_point, steps = _float_steps(line, (view.index % source.shape.channels).reshape(tensor.shape))
+    real = builder.tensor(tensor.shape, 0, 0, "float32", f"{name}.float")
+    if stays_float:
+        builder.emit(ir.Dequantize, real, tensor, steps=steps, zero_point=zero_point, folded=view.folded)
+        return ir.Port(name, view.shape, real)
+    conversion = ir.Dequantize(
+        name=builder.origin.name,
+        source="DequantizeLinear",
+        inputs=(tensor,),
+        output=real,
+        steps=steps,
+        zero_point=zero_point,
+        folded=view.folded,
+    )
+    return ir.Port(name, view.shape, tensor, conversion)
+
+
+def _is_a_line(view: Activation) -> bool:
+    line, tensor = view.meaning, view.tensor
+    return isinstance(line, Line) and line.bounds is None and fits_int32(tensor.low, tensor.high)
+
+
+def _finely_rounded(builder: Builder, view: Activation) -> Activation:
+    """A float output that is no multiple of its codes gets codes of its own."""
+    least, most = value_range(view)
+    step = Fraction(2) ** (math.frexp(max(-least, most))[1] - _FLOAT_OUTPUT_BITS)
+    scaled = replace(view, meaning=view.meaning.times(np.array([1 / step], object)))
+    return _counted_in(
+        round_to(builder, scaled, Grid("half_even", round(least / step), round(most / step))), step
+    )
+
+
+def _counted_in(view: Activation, step: Fraction) -> Activation:
+    return replace(view, meaning=Line(np.array([step], object)), code_type=None)
+
+
+def _in_onnx_order(builder: Builder, view: Activation, dtype: ir.DType | None) -> ir.Tensor:
+    shape = view.tensor.shape if is_identity(view.index, view.tensor) else layout.plain(view.shape).shape
+    source, index, fill = builder.before_rearranging(view.tensor, view.index.reshape(shape), None)
+    output = builder.tensor(shape, view.tensor.low, view.tensor.high, dtype, builder.origin.value)
+    by = view.mover or Origin(f"{builder.origin.name}.layout", "Transpose", "")
+    return builder.emit(
+        ir.Rearrange, output, source, by=by, index=np.ascontiguousarray(index, np.int32), fill=fill
+    )
+
+
+def _float_steps(line: Line, channel: Array) -> tuple[int, tuple[ir.FloatStep, ...]]:
+    """The zero point and steps that give the line's values, as DequantizeLinear rounds them where it can."""
+
+    def spread(values: Array) -> Array:
+        return condense(values.astype(np.float32)[channel % len(values)])
+
+    zero_point, scaling = line.code_of(0), ir.FloatStep("*", spread(line.scale))
+    if zero_point is not None:
+        return zero_point, () if (line.scale == 1).all() else (scaling,)
+    if line.scale.all() and are_whole(line.offset / line.scale):
+        return 0, (ir.FloatStep("+", spread(line.offset / line.scale)), scaling)
+    return 0, (scaling, ir.FloatStep("+", spread(line.offset)))

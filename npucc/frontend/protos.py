@@ -1,0 +1,116 @@
+"""Takes ONNX's messages apart: the nodes that matter in an order that can run, tensors and attributes."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import onnx
+from onnx import numpy_helper
+
+from npucc.frontend import limits
+from npucc.frontend.unsupported import Unsupported, malformed
+from npucc.ir import Array
+
+
+def domain_of(item: onnx.NodeProto | onnx.OperatorSetIdProto) -> str:
+    return "" if item.domain == "ai.onnx" else item.domain
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    version = max((entry.version for entry in model.opset_import if not domain_of(entry)), default=0)
+    newest = onnx.defs.onnx_opset_version()
+    if not limits.OLDEST_OPSET <= version <= newest:
+        raise Unsupported(
+            f"it uses opset {version}",
+            f"export the model with an opset from {limits.OLDEST_OPSET} to {newest}",
+        )
+    return version
+
+
+def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model with its local functions inlined, if it has no more nodes than the limit."""
+    bodies = {(function.domain, function.name, function.overload): function for function in model.functions}
+
+    def count(nodes: Sequence[onnx.NodeProto]) -> int:
+        branches = (
+            attribute.g.node for node in nodes for attribute in node.attribute if attribute.HasField("g")
+        )
+        return sum(size((node.domain, node.op_type, node.overload)) for node in nodes) + sum(
+            map(count, branches)
+        )
+
+    @cache
+    def size(key: tuple[str, str, str]) -> int:
+        return 1 + count(bodies[key].node) if key in bodies else 1
+
+    try:
+        nodes = count(model.graph.node) if len(model.graph.node) <= limits.NODES else len(model.graph.node)
+    except RecursionError:
+        raise malformed("its functions call themselves") from None
+    if nodes > limits.NODES:
+        raise Unsupported(f"it has {nodes:,} nodes, and the limit is {limits.NODES:,}", "use a smaller model")
+    if not bodies:
+        return model
+    from onnx import inliner
+
+    try:
+        return inliner.inline_local_functions(model)
+    except (RuntimeError, onnx.checker.ValidationError) as error:
+        raise malformed(str(error)) from None
+
+
+def live_nodes(graph: onnx.GraphProto) -> list[tuple[int, onnx.NodeProto]]:
+    """The nodes that the outputs depend on, with their numbers in the file, each after those that it reads."""
+    nodes = list(graph.node)
+    makers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
+    if len(makers) < sum(bool(name) for node in nodes for name in node.output):
+        raise malformed("two nodes write the same value")
+    needs: dict[int, list[int]] = {}
+    waiting = [makers[output.name] for output in graph.output if output.name in makers]
+    while waiting:
+        number = waiting.pop()
+        if number not in needs:
+            needs[number] = [makers[name] for name in nodes[number].input if name in makers]
+            waiting += needs[number]
+    order = sorted(needs)
+    if any(earlier >= number for number in order for earlier in needs[number]):
+        try:
+            order = list(graphlib.TopologicalSorter(needs).static_order())
+        except graphlib.CycleError:
+            raise malformed("its nodes form a loop") from None
+    return [(number, nodes[number]) for number in order]
+
+
+def array_of(tensor: onnx.TensorProto) -> Array:
+    if tensor.data_type not in onnx.helper.get_all_tensor_dtypes() or min(tensor.dims, default=0) < 0:
+        raise malformed(f"the tensor {tensor.name!r} has no valid type and shape")
+    limits.checked_shape(tensor.dims)
+    array = numpy_helper.to_array(tensor)
+    if array.dtype.kind in "OSUc":
+        raise Unsupported(
+            f"the tensor {tensor.name!r} does not hold real numbers", "remove it from the model"
+        )
+    return array
+
+
+def attributes_of(node: onnx.NodeProto, opset: int) -> Mapping[str, Any]:
+    """The attributes as Python values, after a check of a standard node against its schema."""
+    if not node.domain:
+        context = onnx.checker.C.CheckerContext()
+        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
+        try:
+            onnx.checker.check_node(node, context)
+        except onnx.checker.ValidationError as error:
+            raise malformed(str(error).splitlines()[0]) from None
+    values = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+    return {
+        name: value.decode()
+        if isinstance(value, bytes)
+        else array_of(value)
+        if isinstance(value, onnx.TensorProto)
+        else value
+        for name, value in values.items()
+    }
