@@ -1,0 +1,205 @@
+"""Conv and the pools. Loops run over the taps that meet the input, so none of them tests for padding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from tvm import s_tir, te, tirx
+
+from npucc import ir
+from npucc.codegen.portable_conv import centre, padding
+from npucc.codegen.tvm.function import Function, Strided, call
+from npucc.codegen.tvm.lowering import Expr, cast
+from npucc.codegen.tvm.plan import pool_centre
+from npucc.codegen.tvm.requantize import requantize
+
+_MOST_UNROLLED_TAPS = 9
+_UNROLL_FACTORS = (4, 3, 2)
+
+
+class _Pixel(NamedTuple):
+    """An output position and the part of its window that lies on the input. Pairs are (rows, columns)."""
+
+    index: tuple[Expr, Expr]  # in the whole output
+    skipped: tuple[Expr, Expr]  # taps on the padding before the input
+    taps: tuple[Expr, Expr]
+    source: Strided  # over those taps and the channels
+    target: Expr
+
+
+def maximum(dtype: str) -> te.CommReducer:
+    """A reducer for codes of this type that C computes without temporaries."""
+    lowest = int(np.iinfo(dtype).min)
+    return te.comm_reducer(
+        lambda a, b: call("max", a, b), lambda _: tirx.const(lowest, "int32"), name="maximum"
+    )
+
+
+def conv(function: Function, op: ir.Conv) -> None:
+    channels, _, kernel_columns, depth = op.weights.shape
+    members, packed = channels // op.groups, function.plan.weights
+    assert packed is not None
+
+    def weight(channel: Expr, index: Expr) -> Expr:
+        if packed.lanes == 1:
+            field = function.constant("weights", channel * packed.data.shape[1] + index)
+        else:
+            line, lane = channel >> packed.lanes.bit_length() - 1, channel & packed.lanes - 1
+            byte = cast(function.constant("weights", line * packed.data.shape[1] + index), "int32")
+            field = (byte >> lane * packed.bits) & (1 << packed.bits) - 1
+        return field + function.constant("weight_base", channel)
+
+    with _pixels(function, op) as pixel:
+        skipped = function.let("skipped", (pixel.skipped[0] * kernel_columns + pixel.skipped[1]) * depth)
+        i, j, k = axes = _reduce_axes(*pixel.taps, depth)
+
+        def product(group: Expr, member: Expr) -> Expr:
+            code = function.inputs[0][pixel.source.at((i, j, group * depth + k))].astype("int32")
+            index = skipped + (i * kernel_columns + j) * depth + k
+            return te.sum((code - centre(op)) * weight(group * members + member, index), axis=axes)
+
+        acc = te.compute((op.groups, members), product, "acc")
+        result = te.compute(
+            (op.groups, members),
+            lambda g, c: requantize(function, op.requant, [acc[g, c]], g * members + c),
+            "result",
+        )
+        stride = function.plan.layer.output.channel
+        function.store(result, Strided(pixel.target, (members * stride, stride)), _one_accumulator(3))
+
+
+def max_pool(function: Function, op: ir.MaxPool) -> None:
+    with _pixels(function, op) as pixel:
+        # Reading the last tap again does not change a maximum, and lets a small window be unrolled.
+        repeats = op.window.taps <= _MOST_UNROLLED_TAPS
+        axes = _reduce_axes(*(op.window.kernel if repeats else pixel.taps))
+        i, j = (
+            call("min", axis.var, taps - 1) if repeats and not isinstance(taps, int) else axis.var
+            for axis, taps in zip(axes, pixel.taps, strict=True)
+        )
+
+        def greatest(c: Expr) -> Expr:
+            code = function.inputs[0][pixel.source.at((i, j, c))].astype("int32")
+            return maximum(op.inputs[0].dtype)(code, axis=axes)
+
+        _pool(function, pixel.target, greatest, lambda acc, _: acc)
+
+
+def sum_pool(function: Function, op: ir.SumPool) -> None:
+    with _pixels(function, op) as pixel:
+
+        def code(total: Expr, c: Expr) -> Expr:
+            boost = function.constant("boost", pixel.index[0] * op.output.shape.columns + pixel.index[1])
+            return requantize(function, op.requant, [total * boost], c)
+
+        _pool(function, pixel.target, _summed(function, op, pixel.source, pixel.taps), code)
+
+
+def global_sum_pool(function: Function, op: ir.SumPool) -> None:
+    (rows, columns, channels), (layout,) = op.inputs[0].shape, function.plan.layer.inputs
+    sums = function.array("sums", function.plan.sums)
+    source = Strided(0, (layout.row, layout.column, layout.channel))
+    acc = te.compute((channels,), _summed(function, op, source, (function.count, columns)), "acc")
+
+    def so_far(c: Expr) -> Expr:
+        earlier = tirx.Select(cast(function.first, "int32") > 0, sums[c].astype("int32"), cast(0, "int32"))
+        return (earlier + acc[c]).astype(sums.dtype)
+
+    def code(c: Expr) -> Expr:
+        return requantize(function, op.requant, [sums[c].astype("int32") * function.constant("boost", 0)], c)
+
+    function.store(
+        te.compute((channels,), so_far, "result"), Strided(0, (1,)), _one_accumulator(2), into=sums
+    )
+    with function.when(function.first + function.count >= rows):
+        function.store(
+            te.compute((channels,), code, "result"), Strided(0, (function.plan.layer.output.channel,))
+        )
+
+
+def _summed(
+    function: Function, op: ir.SumPool, source: Strided, taps: tuple[Expr, Expr]
+) -> Callable[..., Expr]:
+    i, j = axes = _reduce_axes(*taps)
+    x = function.inputs[0]
+    return lambda c: te.sum(x[source.at((i, j, c))].astype("int32") - pool_centre(op), axis=axes)
+
+
+def _pool(function: Function, target: Expr, reduce: Callable[..., Expr], finish: Callable[..., Expr]) -> None:
+    layer = function.plan.layer
+    shape = (layer.op.output.shape.channels,)
+    acc = te.compute(shape, reduce, "acc")
+    result = te.compute(shape, lambda c: finish(acc[c], c).astype(layer.op.output.dtype), "result")
+    function.store(result, Strided(target, (layer.output.channel,)), _one_accumulator(2))
+
+
+def _reduce_axes(*extents: Expr) -> list[Expr]:
+    return [te.reduce_axis((0, extent), name) for extent, name in zip(extents, "ijk", strict=False)]
+
+
+@contextmanager
+def _pixels(function: Function, op: ir.Conv | ir.MaxPool | ir.SumPool) -> Iterator[_Pixel]:
+    (source,), target, window = function.plan.layer.inputs, function.plan.layer.output, op.window
+    first_read = function.first * window.stride[0] - window.pad[0]
+    if any(padding(op, 0)):
+        first_read = function.let("first_read", call("clamp", first_read, 0, op.inputs[0].shape.rows))
+    with function.loop("row", function.count) as row:
+        top, above, rows = _on_input(function, op, 0, function.first + row)
+        if not any(padding(op, 0)):
+            top, first_read = row * window.stride[0], 0
+        row_origin = function.let("row_origin", (top - first_read) * source.row)
+        with function.loop("column", op.output.shape.columns) as column:
+            left, before, columns = _on_input(function, op, 1, column)
+            origin = function.let("origin", row_origin + left * source.column)
+            strides = window.dilation[0] * source.row, window.dilation[1] * source.column, source.channel
+            yield _Pixel(
+                (function.first + row, column),
+                (above, before),
+                (rows, columns),
+                Strided(origin, strides),
+                row * target.row + column * target.column,
+            )
+
+
+def _on_input(
+    function: Function, op: ir.Conv | ir.MaxPool | ir.SumPool, axis: int, index: Expr
+) -> tuple[Expr, Expr, Expr]:
+    """Of a window's taps along an axis: where the first on the input is, how many precede it, how many follow."""
+    name, taps, dilation = ("row", "column")[axis], op.window.kernel[axis], op.window.dilation[axis]
+    start = index * op.window.stride[axis] - op.window.pad[axis]
+    before, after = padding(op, axis)
+    if not (before or after):
+        return start, 0, taps
+    start = function.let(f"window_{name}", start)
+    skipped = function.let(
+        f"skipped_{name}s", call("taps_within", 0 - start, taps, dilation) if before else 0
+    )
+    end = call("taps_within", op.inputs[0].shape[axis] - start, taps, dilation) if after else taps
+    return start + skipped * dilation, skipped, function.let(f"{name}s", end - skipped)
+
+
+def _one_accumulator(reduce_axes: int) -> Callable[[s_tir.Schedule], None]:
+    """The schedule that finishes each output before the next, with the innermost taps unrolled."""
+
+    def schedule(stage: s_tir.Schedule) -> None:
+        acc = stage.get_sblock("acc")
+        stage.compute_at(acc, stage.get_loops(stage.get_sblock("result"))[-1], preserve_unit_loops=True)
+        loops = stage.get_loops(acc)[-reduce_axes:]
+        stage.decompose_reduction(acc, loops[0])
+        unrolled = 1
+        for loop in reversed(loops):
+            extent = stage.get(loop).extent
+            if not isinstance(extent, tirx.IntImm):
+                return
+            if unrolled * extent.value > _MOST_UNROLLED_TAPS:
+                factors = (factor for factor in _UNROLL_FACTORS if extent.value % factor == 0)
+                if unrolled == 1 and (factor := next(factors, None)):
+                    stage.unroll(stage.split(loop, [None, factor])[1])
+                return
+            stage.unroll(loop)
+            unrolled *= extent.value
+
+    return schedule

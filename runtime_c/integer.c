@@ -1,0 +1,57 @@
+/* Small steps that layers share. They rely on what GCC and Clang define: >> of a negative number
+ * is arithmetic, and conversion to a signed type wraps. */
+#ifdef __GNUC__
+#define NPUCC_INLINE static inline __attribute__((always_inline, unused))
+#else
+#define NPUCC_INLINE static inline
+#endif
+
+NPUCC_INLINE int32_t npucc_min(int32_t a, int32_t b) { return a < b ? a : b; }
+
+NPUCC_INLINE int32_t npucc_max(int32_t a, int32_t b) { return a > b ? a : b; }
+
+NPUCC_INLINE int32_t npucc_clamp(int32_t value, int32_t low, int32_t high)
+{
+    return npucc_min(npucc_max(value, low), high);
+}
+
+/* sum + a * b, modulo 2^32 */
+NPUCC_INLINE int32_t npucc_mac(int32_t sum, int32_t a, int32_t b)
+{
+    return (int32_t)((uint32_t)sum + (uint32_t)a * (uint32_t)b);
+}
+
+/* t >> shift, less one where that is odd, `parity` is 1 and no bit is lost. */
+NPUCC_INLINE int32_t npucc_floor_even(int32_t t, int32_t shift, int32_t parity)
+{
+    return (t - ((t >> shift) & parity)) >> shift;
+}
+
+/* t / 2^shift to the nearest. Ties go to even if `parity` is 1, and down if it is 0. */
+NPUCC_INLINE int32_t npucc_shift_even(int32_t t, int32_t shift, int32_t parity)
+{
+    return (t + (((int32_t)1 << (shift - 1)) - 1) + ((t >> shift) & parity)) >> shift;
+}
+
+/* The byte at x on a line whose slope is (high + low / 2^13) / 2^24. Outside 0..span it is saturated. */
+NPUCC_INLINE int32_t npucc_split(int32_t x, int32_t span, int32_t high, int32_t low, int32_t addend,
+                                 int32_t lowest, int32_t highest)
+{
+    const uint32_t u = (uint32_t)x;
+    if (u > (uint32_t)span) {
+        return x < 0 ? lowest : highest;
+    }
+    return (int32_t)((u * (uint32_t)high + (u * (uint32_t)low >> 13) + (uint32_t)addend) >> 24);
+}
+
+/* How many of a window's taps lie less than `distance` after its first. The core cannot divide. */
+NPUCC_INLINE int32_t npucc_taps_within(int32_t distance, int32_t taps, int32_t dilation)
+{
+    if (dilation == 1) {
+        return npucc_clamp(distance, 0, taps);
+    }
+    while (taps > 0 && (taps - 1) * dilation >= distance) {
+        --taps;
+    }
+    return taps;
+}

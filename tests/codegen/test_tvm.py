@@ -1,0 +1,87 @@
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from npucc import ir
+from npucc.codegen.kernel import Layer, Layout
+from npucc.codegen.tvm import tvm_kernel
+from npucc.codegen.tvm.tidy import tidy
+from tests.codegen import random_layers
+from tests.codegen.random_layers import MAKERS, random_layer
+from tests.codegen.sanitised import check_against_interpreter
+
+SEEDS = 30
+
+
+def packed_layer(op):
+    return Layer(op, "layer", tuple(map(Layout.packed, op.inputs)), Layout.packed(op.output))
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_kernels_equal_the_interpreter(maker, tmp_path):
+    kernels = [tvm_kernel(random_layer(maker, seed)) for seed in range(SEEDS)]
+    check_against_interpreter(kernels, tmp_path)
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_a_function_is_repeatable_and_has_no_array_on_the_stack(maker):
+    text, again = (tvm_kernel(random_layer(maker, 1)).sources()[-1].text for _ in range(2))
+    assert text == again
+    assert not re.search(r"(?m)^ *\w+ \w+\[\d+\]", text)
+
+
+def test_weighing_a_kernel_does_not_import_tvm():
+    script = (
+        "import sys; from npucc.codegen.tvm import tvm_kernel; from tests.codegen.random_layers import *;"
+        "assert all(tvm_kernel(random_layer(maker, 0)).cycles(1) > 0 for maker in MAKERS);"
+        "sys.exit('tvm' in sys.modules)"
+    )
+    root = random_layers.__file__.rpartition("tests")[0]
+    assert subprocess.run([sys.executable, "-c", script], cwd=root, check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "table_bytes"),
+    [
+        (lambda a: a.transpose(2, 0, 1), 0),
+        (lambda a: a.transpose(2, 0, 1).reshape(1, 1, -1), 0),
+        (lambda a: np.pad(a, [(2, 1), (1, 1), (0, 0)], constant_values=-1), 0),
+        (lambda a: a[::-2, 1:].repeat(3, axis=1), 0),
+        (lambda a: a.repeat(2, axis=0), 12),
+        (lambda a: a[:, :, [0, 1, 3]], 3),
+        (lambda a: np.roll(a, 7), 120),
+    ],
+)
+def test_a_rearrangement_keeps_tables_only_where_it_has_no_pattern(change, table_bytes):
+    x = ir.Tensor("x", ir.Shape(6, 5, 4), "int8", -128, 127)
+    index = change(np.arange(120).reshape(x.shape))
+    op = ir.Rearrange(name="r", inputs=(x,), output=replace(x, shape=ir.Shape(*index.shape)), index=index)
+    assert tvm_kernel(packed_layer(op)).constant_bytes == table_bytes
+
+
+def test_a_name_cannot_leave_its_comment(tmp_path):
+    op = replace(random_layer(random_layers.lookup, 0).op, name="*/ int x; /* ??/\n\\\n#error \u202e\0")
+    check_against_interpreter([tvm_kernel(packed_layer(op))], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (
+            "y[((a * 2) + b)] = ((int8_t)f(((int32_t)x[i]), (a + 1)));",
+            "y[a * 2 + b] = (int8_t)f((int32_t)x[i], a + 1);",
+        ),
+        ("y = (a - (b - c));", "y = a - (b - c);"),
+        ("y = ((a + b) * (c * d));", "y = (a + b) * (c * d);"),
+        ("y = (((a + b) >> (c * 2)) & 3);", "y = ((a + b) >> (c * 2)) & 3;"),
+        ("y = (((int8_t)(a * b)) + 1);", "y = (int8_t)(a * b) + 1;"),
+        ("y = (((0 < a) && (a < (b + 1))) ? (c + 1) : 2);", "y = 0 < a && a < b + 1 ? (c + 1) : 2;"),
+        ("for (int32_t i = 0; i < (n * 4); ++i) {", "for (int32_t i = 0; i < n * 4; ++i) {"),
+    ],
+)
+def test_tidying_keeps_the_parentheses_that_matter(given, expected):
+    assert tidy([f"  {given}"]) == expected
