@@ -1,1 +1,52 @@
-"""Compiles quantised ONNX models for the Cortex-M0+."""
+"""Compiles quantised ONNX models into bit-exact, fast C libraries for TI's MSPM0.
+
+The API is imported on first use, so that the command line starts without onnx or numpy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from npucc.errors import NpuccError
+from npucc.settings import Settings
+from npucc.version import VERSION as __version__
+
+if TYPE_CHECKING:
+    from npucc.api import (
+        assert_golden,
+        check_golden,
+        compile_model,
+        record_golden,
+        report_model,
+        run_model,
+        verify_model,
+    )
+    from npucc.golden.check import GoldenResult
+    from npucc.pipeline import Build
+    from npucc.report.model import Report
+    from npucc.report.views import render_report
+    from npucc.verify import Verification
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'npucc' has no attribute {name!r}")
+        return getattr(import_module("npucc.api"), name)
+
+
+__all__ = [
+    "Build",
+    "GoldenResult",
+    "NpuccError",
+    "Report",
+    "Settings",
+    "Verification",
+    "__version__",
+    "assert_golden",
+    "check_golden",
+    "compile_model",
+    "record_golden",
+    "render_report",
+    "report_model",
+    "run_model",
+    "verify_model",
+]

@@ -55,6 +55,11 @@ class EmulatedLibrary:
             raise miscompiled(f"{self._program.prefix}_run", f"it returned {call.result}")
         return Run(outputs, call.cycles, call.stack, watcher.finish())
 
+    def run_all(self, inputs: Sequence[ir.Array]) -> list[ir.Array]:
+        """The outputs, each (samples, *port.shape), for inputs of that form."""
+        outputs = [self.run(sample).outputs for sample in zip(*inputs, strict=True)]
+        return [np.stack(column) for column in zip(*outputs, strict=True)]
+
     def reset_stream(self) -> None:
         self._core.call(f"{self._program.prefix}_stream_reset")
 

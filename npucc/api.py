@@ -1,0 +1,137 @@
+"""The Python API. `npucc` itself exports these names.
+
+A model is a path or an `onnx.ModelProto`. Where settings are asked for, a device's name will do.
+Samples are a path, an array, or arrays by input name. Whatever is refused raises NpuccError.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, get_args
+
+from npucc.conformance import SAMPLES, Progress, quiet
+from npucc.errors import refusal
+from npucc.feed import generated_feed, read_feed
+from npucc.golden.check import GoldenResult, check
+from npucc.golden.record import record
+from npucc.ir import Array
+from npucc.options import Io
+from npucc.pipeline import Build, Model, at_interface, build, load_graph, read_model
+from npucc.report.baseline import read_baseline, with_changes
+from npucc.report.budgets import require_fit
+from npucc.report.model import Report
+from npucc.report.views import render_report as render_report
+from npucc.running import run_in_batches, runner
+from npucc.samples import SampleSource, read_labels
+from npucc.settings import ROOMIEST_DEVICE, Engine, Settings
+from npucc.stimuli import converted
+from npucc.verify import Verification, verify
+
+Place = str | os.PathLike[str]
+
+
+def compile_model(
+    model: Model, settings: Settings | str, *, verify: bool = True, progress: Progress = quiet
+) -> Build:
+    """A library that fits the device and the budgets. `write(folder)` saves it."""
+    built = build(model, _settings(settings), verify=verify, progress=progress)
+    require_fit(built.report)
+    return built
+
+
+def report_model(
+    model: Model,
+    settings: Settings | str,
+    *,
+    baseline: Place | None = None,
+    verify: bool = True,
+    progress: Progress = quiet,
+) -> Report:
+    """The report of the same build, whether or not it `fits`."""
+    old = None if baseline is None else read_baseline(Path(baseline))
+    report = build(model, _settings(settings), verify=verify, progress=progress).report
+    return with_changes(report, old) if old else report
+
+
+def run_model(
+    model: Model,
+    samples: SampleSource,
+    settings: Settings | str = ROOMIEST_DEVICE,
+    *,
+    on: Engine = "interpreter",
+    io: Io | None = None,
+    progress: Progress = quiet,
+) -> dict[str, Array]:
+    """Each output by name, as (samples, *shape).
+
+    Integer arrays are codes and give codes; other samples are real values and give real values.
+    `io` overrides that with one interface for both.
+    """
+    _require_choice(on, get_args(Engine))
+    chosen = replace(_settings(settings), io=io or "int", stream=None, hop=1)
+    loaded = load_graph(model, chosen)
+    feed, graph = read_feed(samples, loaded, io), at_interface(loaded, chosen)
+    outputs = run_in_batches(runner(graph, chosen, on), feed.at(chosen.io), progress, "Running")
+    as_they_are = io is not None or feed.came_as_codes
+    return {
+        port.name: values if as_they_are else converted(port, values)
+        for port, values in zip(graph.outputs, outputs, strict=True)
+    }
+
+
+def verify_model(
+    model: Model,
+    settings: Settings | str,
+    *,
+    samples: SampleSource | None = None,
+    labels: SampleSource | None = None,
+    on: Literal["emulator", "host"] = "emulator",
+    progress: Progress = quiet,
+) -> Verification:
+    """onnxruntime, the interpreter and the compiled code compared, on these samples or generated ones."""
+    _require_choice(on, ("emulator", "host"))
+    if samples is None and labels is not None:
+        raise refusal("labels", "there are no samples for them to label", "add --samples")
+    chosen = _settings(settings)
+    graph = load_graph(model, chosen)
+    feed = generated_feed(graph, SAMPLES) if samples is None else read_feed(samples, graph)
+    if labels is not None:
+        feed = replace(feed, labels=read_labels(labels, len(feed)))
+    return verify(read_model(model), graph, feed, chosen, on, progress)
+
+
+def record_golden(
+    model: Model,
+    settings: Settings | str,
+    folder: Place,
+    *,
+    samples: SampleSource | None = None,
+    update: bool = False,
+    progress: Progress = quiet,
+) -> int:
+    """Records a golden set, on these samples or generated ones, and gives their number."""
+    return len(record(model, _settings(settings), Path(folder), samples, update, progress).inputs[0])
+
+
+def check_golden(folder: Place, *, model: Model | None = None, progress: Progress = quiet) -> GoldenResult:
+    """Compiles the set's model, or this one, and compares its machine code with the record."""
+    return check(Path(folder), model, progress)
+
+
+def assert_golden(folder: Place, *, model: Model | None = None) -> None:
+    """`check_golden` as an assertion, for pytest or unittest."""
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    result = check_golden(folder, model=model)
+    if not result.passed:
+        raise AssertionError(f"golden set {folder}: {result.message}")
+
+
+def _settings(given: Settings | str) -> Settings:
+    return Settings(given) if isinstance(given, str) else given
+
+
+def _require_choice(on: str, choices: tuple[str, ...]) -> None:
+    if on not in choices:
+        raise refusal(f"on={on!r}", "there is no such place to run", f"choose one of {', '.join(choices)}")

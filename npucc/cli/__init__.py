@@ -1,0 +1,67 @@
+"""The `npucc` command. Commands import their work late, which keeps `--help` quick."""
+
+from __future__ import annotations
+
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from npucc.cli import golden
+from npucc.cli.check import check
+from npucc.cli.compile import compile_command
+from npucc.cli.console import tell
+from npucc.cli.devices import devices
+from npucc.cli.export import export
+from npucc.cli.report import report
+from npucc.cli.run import run
+from npucc.cli.verify import verify
+from npucc.errors import NpuccError
+from npucc.version import VERSION
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # plain text, which logs and searches keep whole
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command("compile")(compile_command)
+for command in (report, check, export, run, verify, devices):
+    app.command()(command)
+app.add_typer(golden.app, name="golden")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"npucc {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _npucc(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Compile quantised ONNX models into bit-exact, fast C libraries for TI's MSPM0.
+
+    Exit status: 0 done; 1 the model was refused, or a check or budget failed; 2 a wrong command line.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Leaving by an exception removes scratch folders and undoes a half-made swap.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(arguments, prog_name="npucc")
+    except NpuccError as error:
+        for diagnostic in error.diagnostics:
+            tell(f"error: {diagnostic}")
+        sys.exit(1)
+    except OSError as error:  # such as a full disk under a scratch folder or standard output
+        tell(f"error: {error}")
+        sys.exit(1)

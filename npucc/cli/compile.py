@@ -1,0 +1,34 @@
+"""`npucc compile`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npucc.cli.console import progress, warn
+from npucc.cli.options import Model, NoVerify, with_settings
+from npucc.settings import Settings
+from npucc.text import printable
+
+
+@with_settings()
+def compile_command(
+    settings: Settings,
+    model: Model,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")] = Path(
+        "artifacts"
+    ),
+    no_verify: NoVerify = False,
+) -> None:
+    """Compile a model to model.a, with its header, sources and report."""
+    from npucc.pipeline import build
+    from npucc.report.views import summary
+
+    with progress() as show:
+        built = build(model, settings, verify=not no_verify, progress=show)
+    warn(built.report.warnings)
+    built.write(output)
+    print(summary(built.report), end="")
+    print(printable(f"Wrote {', '.join(sorted(built.files))} to {output}"))

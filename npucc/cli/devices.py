@@ -1,0 +1,22 @@
+"""`npucc devices`."""
+
+from __future__ import annotations
+
+from npucc.devices import DEVICES, KB
+from npucc.text import Table
+
+
+def devices() -> None:
+    """List the devices that npucc knows."""
+    rows = [
+        (
+            device.name,
+            device.core,
+            f"{device.clock_hz // 10**6} MHz",
+            f"{device.flash // KB} KB",
+            f"{device.sram // KB} KB",
+            "TinyEngine" if device.has_npu else "none",
+        )
+        for device in DEVICES
+    ]
+    print(Table("Devices", ("Device", "Core", "Clock", "Flash", "SRAM", "NPU"), "<<>>><", rows))

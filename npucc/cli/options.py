@@ -1,0 +1,101 @@
+"""The arguments and options that commands share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from npucc.errors import NpuccError
+from npucc.options import Backend, Io, Optimize
+from npucc.settings import Settings, check_setting, find_settings_file, read_settings_file
+
+Command = Callable[..., None]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.", show_default=False)]
+NoVerify = Annotated[bool, typer.Option("--no-verify", help="Skip the check against the interpreter.")]
+OutputFile = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
+]
+SAMPLES_HELP = "Inputs as .npy, .npz or CSV, one sample or many."
+Samples = Annotated[Path | None, typer.Option(metavar="FILE", help=f"{SAMPLES_HELP} Default: generated.")]
+# The options that decide what code `run` gets.
+CODE_OPTIONS = (
+    "device",
+    "io",
+    "backend",
+    "optimize",
+    "max_flash",
+    "max_ram",
+    "max_latency",
+    "name",
+    "toolchain",
+    "calibrate",
+)
+
+
+def _option(kind: Any, help: str, *flags: str, metavar: str | None = None) -> Any:
+    """An option that is None unless given, so that a settings file can supply it."""
+    return Annotated[kind | None, typer.Option(*flags, help=help, metavar=metavar)]
+
+
+_SETTINGS = {
+    "device": _option(str, "The device; see `npucc devices`.", "--device", "-d", metavar="DEVICE"),
+    "io": _option(Io, "int (default): the graph's integer codes. float: the ONNX file's own types."),
+    "backend": _option(Backend, "cpu (default): tuned kernels. tvm: portable C. ti-nnc: TI's NPU compiler."),
+    "optimize": _option(Optimize, "balanced (default): the fastest code at about one byte a weight."),
+    "max_flash": _option(str, "Such as 48K or 75%. Default: the device's.", metavar="SIZE"),
+    "max_ram": _option(str, "For arena, stack and I/O. Default: the device's.", metavar="SIZE"),
+    "max_latency": _option(str, "Of one run, such as 20ms.", metavar="TIME"),
+    "name": _option(str, "Gives tvmgen_NAME_* in place of tvmgen_default_*.", "--name", metavar="NAME"),
+    "toolchain": _option(
+        str, "The C compiler. Default: zig, which comes with npucc.", metavar="zig|gcc|PATH"
+    ),
+    "calibrate": _option(Path, "Quantise a float model first, on these samples.", metavar="SAMPLES"),
+    "stream": _option(int, "Add the frame-by-frame interface along this axis of the input.", metavar="AXIS"),
+    "hop": _option(int, "With --stream: give outputs every N frames. Default: 1.", metavar="N"),
+}
+_CONFIG = _option(Path, "Default: the nearest npucc.toml, or tool.npucc in a pyproject.toml.", metavar="FILE")
+
+
+def with_settings(*names: str, default_device: str | None = None) -> Callable[[Command], Command]:
+    """Gives a command the named build options, or all, and passes them to it as `settings: Settings`.
+
+    What the command line leaves out comes from the settings file.
+    """
+    options = {name: _SETTINGS[name] for name in names or _SETTINGS} | {"config": _CONFIG}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: value for name in options if (value := arguments.pop(name)) is not None}
+            command(settings=_settings(given, default_device), **arguments)
+
+        own = inspect.signature(command, eval_str=True).parameters
+        parameters = [parameter for parameter in own.values() if parameter.name != "settings"] + [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in options.items()
+        ]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate
+
+
+def _settings(given: dict[str, Any], default_device: str | None) -> Settings:
+    path = given.pop("config", None) or find_settings_file(Path.cwd())
+    values = {"device": default_device} | (read_settings_file(path) if path else {}) | given
+    if values["device"] is None:
+        remedy = "give one from `npucc devices`, here or in npucc.toml"
+        raise typer.BadParameter(f"it is missing; {remedy}", param_hint="--device")
+    try:
+        for name, value in given.items():
+            check_setting(name, value, name.replace("_", "-"))
+        return Settings(**values)
+    except NpuccError as error:
+        (found,) = error.diagnostics
+        raise typer.BadParameter(f"{found.cause}; {found.remedy}", param_hint=f"--{found.where}") from None

@@ -1,0 +1,39 @@
+"""`npucc run`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npucc.cli.console import deliver, progress
+from npucc.cli.options import SAMPLES_HELP, Model, with_settings
+from npucc.options import Io
+from npucc.settings import ROOMIEST_DEVICE, Engine, Settings
+from npucc.storage import write_file
+
+_ON_HELP = "interpreter: the reference. host: the portable C, fastest. emulator: the machine code."
+_IO_HELP = "int: codes. float: real values. Default: codes for integer arrays, otherwise real values."
+_OUTPUT_HELP = "A .npy, .npz or CSV file. Default: CSV to standard output."
+
+
+@with_settings("device", "backend", "optimize", "toolchain", "calibrate", default_device=ROOMIEST_DEVICE)
+def run(
+    settings: Settings,
+    model: Model,
+    samples: Annotated[Path, typer.Argument(metavar="INPUT", help=SAMPLES_HELP, show_default=False)],
+    on: Annotated[Engine, typer.Option(help=_ON_HELP)] = "interpreter",
+    io: Annotated[Io | None, typer.Option(help=_IO_HELP)] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help=_OUTPUT_HELP)] = None,
+) -> None:
+    """Compute a model's outputs."""
+    from npucc.api import run_model
+    from npucc.samples.writer import as_csv, as_numpy
+
+    with progress() as show:
+        outputs = run_model(model, samples, settings, on=on, io=io, progress=show)
+    if output and output.suffix.lower() in (".npy", ".npz"):
+        write_file(output, as_numpy(outputs, output))
+    else:
+        deliver(as_csv(outputs), output)

@@ -1,0 +1,82 @@
+"""`npucc verify`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from npucc.cli.console import progress
+from npucc.cli.options import CODE_OPTIONS, Model, Samples, with_settings
+from npucc.errors import refusal
+from npucc.settings import Settings
+from npucc.text import Table, counted
+
+if TYPE_CHECKING:
+    from npucc.verify import Accuracy, Agreement, Verification
+
+_LABELS_HELP = "A class number for each sample, where the samples' file has no labels."
+_ON_HELP = "emulator: the machine code, layer by layer. host: the portable C, for thousands of samples."
+
+
+@with_settings(*CODE_OPTIONS)
+def verify(
+    settings: Settings,
+    model: Model,
+    samples: Samples = None,
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help=_LABELS_HELP)] = None,
+    on: Annotated[Literal["emulator", "host"], typer.Option(help=_ON_HELP)] = "emulator",
+    form: Annotated[
+        Literal["text", "json"], typer.Option("--format", help="How to write the result.")
+    ] = "text",
+) -> None:
+    """Compare onnxruntime, the interpreter and the compiled code, layer by layer."""
+    from npucc.api import verify_model
+
+    with progress() as show:
+        found = verify_model(model, settings, samples=samples, labels=labels, on=on, progress=show)
+    print(json.dumps(asdict(found) | {"passed": found.passed}, indent=2) if form == "json" else _text(found))
+    if not found.passed:
+        layer = found.disagreements[0]
+        cause = (
+            f"onnxruntime and the interpreter differ by {layer.most_steps} steps, and rounding explains one"
+        )
+        raise refusal(f"layer {layer.name!r}", cause, "please report this, with the model")
+
+
+def _text(found: Verification) -> str:
+    checked = counted(found.layer_samples, "sample")
+    code = "Every layer of the machine code" if found.on == "emulator" else "Every output of the portable C"
+    tables = [
+        _table(
+            f"The interpreter against onnxruntime, each layer on the same inputs, {checked}", found.layers
+        ),
+        _table(
+            f"The compiled code against onnxruntime, end to end, {counted(found.samples, 'sample')}",
+            found.outputs,
+        ),
+        *([_confusion(found.accuracy)] if found.accuracy else []),
+    ]
+    verdicts = [f"{code} equals the interpreter on {checked}."]
+    if found.layers and found.passed:
+        verdicts.append("Every layer is within one step of onnxruntime.")
+    if accuracy := found.accuracy:
+        verdicts.append(
+            f"Accuracy: {accuracy.compiled:.2%} compiled, {accuracy.onnxruntime:.2%} in onnxruntime."
+        )
+    return "\n\n".join([*(f"{table.title}\n{table}" for table in tables if table.rows), "\n".join(verdicts)])
+
+
+def _table(title: str, agreements: list[Agreement]) -> Table:
+    rows = [(a.name, a.kind, f"{a.compared:,}", f"{a.differing:,}", f"{a.most_steps:,}") for a in agreements]
+    return Table(title, ("Name", "Op", "Values", "Differing", "Most steps"), "<<>>>", rows)
+
+
+def _confusion(accuracy: Accuracy) -> Table:
+    classes = [str(number) for number in range(len(accuracy.confusion))]
+    rows = [(label, *map(str, counts)) for label, counts in zip(classes, accuracy.confusion, strict=True)]
+    title = "Confusion matrix: a line for each label, a column for each prediction"
+    return Table(title, ("", *classes), ">" * (len(classes) + 1), rows)

@@ -1,0 +1,76 @@
+"""Finds a library whose measured figures meet the budgets. The generator only has estimates."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from npucc import ir
+from npucc.codegen.generate import generate
+from npucc.codegen.program import Program
+from npucc.errors import NpuccError
+from npucc.library import Library, io_bytes, make_library
+from npucc.options import Goal
+from npucc.settings import Settings
+from npucc.target.toolchain import Toolchain
+
+_TRIES = 6
+
+
+def fit(graph: ir.Graph, settings: Settings) -> Library:
+    """If none meets them, the one that comes closest."""
+    library = _fit_memory(graph, settings)
+    limit = settings.cycle_limit
+    if limit is not None and library.use.cycles > limit and settings.optimize == "balanced":
+        faster = _fit_memory(graph, replace(settings, optimize="speed"))
+        return min(library, faster, key=lambda found: (_excess(found, settings), found.use.cycles))
+    return library
+
+
+def _fit_memory(graph: ir.Graph, settings: Settings) -> Library:
+    toolchain = Toolchain.find(settings.toolchain)
+    ram = max(0, settings.ram_limit - io_bytes(graph))
+    goal = Goal(
+        settings.flash_limit, ram, settings.optimize, settings.backend, settings.name, settings.streaming
+    )
+    program = _generate_anyway(graph, goal, settings)
+    tried: list[Library] = []
+    for attempt in range(_TRIES):
+        if not tried or program.files != tried[-1].program.files:
+            tried.append(make_library(program, toolchain, settings.target, settings.streaming))
+        flash_over, ram_over = _overshoots(tried[-1], settings)
+        if not flash_over and not ram_over:
+            break
+        # The estimates may lie well below the goal, so each step down is twice the last.
+        flash, ram = goal.flash - (flash_over << attempt), goal.ram - (ram_over << attempt)
+        if flash < 0 or ram < 0:
+            break
+        goal = replace(goal, flash=flash, ram=ram)
+        try:
+            program = generate(graph, goal)
+        except NpuccError:  # no plan is that small
+            break
+    return min(tried, key=lambda found: _excess(found, settings))
+
+
+def _generate_anyway(graph: ir.Graph, goal: Goal, settings: Settings) -> Program:
+    """A model that is far over a budget but fits the device still gets its report."""
+    try:
+        return generate(graph, goal)
+    except NpuccError:
+        device = settings.target
+        whole_device = replace(goal, flash=device.flash, ram=max(0, device.sram - io_bytes(graph)))
+        if whole_device == goal:
+            raise
+    tightest_is_flash = settings.flash_limit / device.flash <= settings.ram_limit / device.sram
+    return generate(graph, replace(whole_device, optimize="size" if tightest_is_flash else "ram"))
+
+
+def _overshoots(library: Library, settings: Settings) -> tuple[int, int]:
+    return max(0, library.flash_needed - settings.flash_limit), max(
+        0, library.ram_needed - settings.ram_limit
+    )
+
+
+def _excess(library: Library, settings: Settings) -> float:
+    flash_over, ram_over = _overshoots(library, settings)
+    return flash_over / settings.flash_limit + ram_over / settings.ram_limit

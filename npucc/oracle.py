@@ -1,0 +1,52 @@
+"""onnxruntime as an outside opinion of what a model means."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from npucc import ir
+from npucc.errors import refusal
+from npucc.ir import Array
+
+_ONLY_FATAL_MESSAGES = 4
+
+
+class Oracle:
+    """Its optimisations are off, since they swap quantised layers for ones that round differently."""
+
+    def __init__(self, model: onnx.ModelProto, graph: ir.Graph, inner_values: Sequence[str]) -> None:
+        import onnxruntime
+
+        opened = onnx.ModelProto()
+        opened.CopyFrom(model)
+        outputs = {value.name for value in model.graph.output}
+        opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(inner_values) - outputs)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        options.log_severity_level = _ONLY_FATAL_MESSAGES
+        try:
+            self._session = onnxruntime.InferenceSession(
+                opened.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # its error classes have no other base
+            remedy = "`npucc compile` still checks the code against the interpreter"
+            raise refusal("onnxruntime", f"it cannot load this model: {error}", remedy) from None
+        types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
+        self._inputs = {
+            port.name: onnx.helper.tensor_dtype_to_np_dtype(types[port.name]) for port in graph.inputs
+        }
+
+    def values(self, names: Sequence[str], inputs: Sequence[Array]) -> list[Array]:
+        """The named ONNX values, each with a leading axis of samples as the inputs have."""
+        results = []
+        for sample in zip(*inputs, strict=True):
+            given = {
+                name: np.asarray(x, kind)
+                for (name, kind), x in zip(self._inputs.items(), sample, strict=True)
+            }
+            results.append(self._session.run(list(names), given))
+        return [np.stack(column) for column in zip(*results, strict=True)]

@@ -1,0 +1,67 @@
+"""Holds a report's figures against the device and the user's budgets, and says who is to blame."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from npucc.errors import Diagnostic, NpuccError
+from npucc.quantities import format_bytes, format_time
+from npucc.report.model import Budget, Report, Resource
+from npucc.settings import Settings
+
+_BLAMED = 3
+_COSTS = {"flash": "flash_estimate", "SRAM": "live_bytes", "latency": "cycles"}
+_REMEDIES = {
+    "flash": "try --optimize size, or make those layers smaller",
+    "SRAM": "try --optimize ram, or make the tensors around those layers smaller",
+    "latency": "allow more flash and RAM, use --stream for a sliding window, or make those layers smaller",
+}
+
+
+def with_budgets(report: Report, settings: Settings, flash: int, ram: int) -> Report:
+    """`ram` counts static data, stack and I/O buffers."""
+    device = report.device
+    budgets = [
+        _budget(report, "flash", flash, settings.flash_limit, device.flash),
+        _budget(report, "SRAM", ram, settings.ram_limit, device.sram),
+    ]
+    if settings.cycle_limit is not None and report.cycles is not None:
+        budgets.append(_budget(report, "latency", report.cycles, settings.cycle_limit, None))
+    return replace(report, budgets=tuple(budgets))
+
+
+def _budget(report: Report, resource: Resource, used: int, limit: int, capacity: int | None) -> Budget:
+    costliest = sorted(report.layers, key=lambda layer: -getattr(layer, _COSTS[resource]))[:_BLAMED]
+    blame = tuple(layer.name for layer in costliest) if used > limit else ()
+    return Budget(resource, used, limit, limit == capacity, max(0, used - limit), blame)
+
+
+def amount(report: Report, budget: Budget, value: int) -> str:
+    """A figure in the budget's unit."""
+    return format_time(value, report.device) if budget.resource == "latency" else format_bytes(value)
+
+
+def overruns(report: Report) -> list[Diagnostic]:
+    return [_overrun(report, budget) for budget in report.budgets if budget.overshoot]
+
+
+def require_fit(report: Report) -> None:
+    if not report.fits:
+        raise NpuccError(*overruns(report))
+
+
+def _overrun(report: Report, budget: Budget) -> Diagnostic:
+    used, limit = amount(report, budget, budget.used), amount(report, budget, budget.limit)
+    unit = "cycles" if budget.resource == "latency" else "bytes"
+    bound = f"the {report.device.name}'s {limit}" if budget.is_capacity else f"the budget of {limit}"
+    cause = f"{budget.resource} is {used}, which is {budget.overshoot:,} {unit} over {bound}"
+    costs = {layer.name: getattr(layer, _COSTS[budget.resource]) for layer in report.layers}
+    culprits = [f"{name!r} ({amount(report, budget, costs[name])})" for name in budget.blame]
+    if culprits:
+        cause += f"; the layers that take most are {', '.join(culprits)}"
+    if budget.resource == "SRAM":
+        cause += f"; inputs and outputs take {format_bytes(report.io_bytes)}"
+    remedy = _REMEDIES[budget.resource].removeprefix(f"try --optimize {report.options['optimize']}, or ")
+    if budget.resource == "SRAM" and report.options["io"] == "float":
+        remedy = f"use --io int, whose buffers are smaller, or {remedy}"
+    return Diagnostic(report.model, cause, remedy)

@@ -1,0 +1,170 @@
+"""What every view says, as plain sentences and tables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from npucc.quantities import format_bytes, format_time
+from npucc.report.budgets import amount
+from npucc.report.model import Change, Report
+from npucc.text import Table, counted
+
+_FIGURES = {
+    "flash_bytes": "flash, bytes",
+    "ram_bytes": "static data and stack, bytes",
+    "io_bytes": "I/O, bytes",
+    "macs": "MACs",
+    "cycles": "cycles",
+    "weight_bytes": "weights, bytes",
+    "live_bytes": "live bytes",
+}
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """`filled` is the share of the limit that is used, where there is a limit."""
+
+    label: str
+    value: str
+    limit: str
+    filled: float | None
+    detail: str
+
+    @property
+    def is_over(self) -> bool:
+        return (self.filled or 0) > 1
+
+
+def title(report: Report) -> str:
+    return f"{report.model} on the {report.device.name}"
+
+
+def gauges(report: Report) -> list[Gauge]:
+    details = _details(report)
+    found = [
+        Gauge(
+            budget.resource[0].upper() + budget.resource[1:],
+            amount(report, budget, budget.used),
+            f"of {amount(report, budget, budget.limit)}{'' if budget.is_capacity else ' budget'}",
+            budget.used / budget.limit,
+            details.get(budget.resource, ""),
+        )
+        for budget in report.budgets
+    ]
+    if report.cycles is not None and all(budget.resource != "latency" for budget in report.budgets):
+        clock = f"at {report.device.clock_hz // 10**6} MHz"
+        found.append(
+            Gauge("Latency", format_time(report.cycles, report.device), clock, None, details["latency"])
+        )
+    return found
+
+
+def _details(report: Report) -> dict[str, str]:
+    if report.memory is None or report.cycles is None:
+        return {}
+    memory = report.memory
+    flash = {"code": memory.code, "constants": memory.constants, "helpers": memory.helpers}
+    ram = {"arena": memory.arena, "stack": memory.stack, "I/O": report.io_bytes, "other": memory.other_static}
+    # A budget counts the larger of the two interfaces.
+    needed = {budget.resource: budget.used for budget in report.budgets}
+    flash["more to stream"] = needed["flash"] - report.flash_bytes
+    ram["more to stream"] = needed["SRAM"] - report.ram_bytes - report.io_bytes
+    per_mac = f", {report.cycles / report.macs:.2f} for each of {report.macs:,} MACs" if report.macs else ""
+    return {"flash": _parts(flash), "SRAM": _parts(ram), "latency": f"{report.cycles:,} cycles{per_mac}"}
+
+
+def _parts(sizes: dict[str, int]) -> str:
+    return ", ".join(f"{name} {format_bytes(size)}" for name, size in sizes.items() if size)
+
+
+def notes(report: Report) -> list[tuple[str, str]]:
+    """Labelled sentences: what was checked, and where the library runs."""
+    found = []
+    if stream := report.stream:
+        worst = (
+            f"{format_time(stream.worst_push_cycles, report.device)} ({stream.worst_push_cycles:,} cycles)"
+        )
+        memory = {"flash": stream.flash_bytes, "SRAM": stream.ram_bytes, "I/O": stream.io_bytes}
+        found.append(("Stream", f"The worst push takes {worst}. Streaming alone needs {_parts(memory)}."))
+    if nnc := report.nnc:
+        offloaded = ", ".join(f"{count} {kind}" for kind, count in nnc.offloaded.items()) or "no layer"
+        found.append(("Runs on", f"The NPU, by TI's compiler, which offloaded {offloaded}."))
+        found.append(("Verified", f"No. {nnc.caveat}"))
+        return found + [("Warning", text) for text in (*nnc.warnings, *nnc.disagreements)]
+    samples = counted(report.verified_samples, "input")
+    verified = f"Yes. On an emulated core, every layer equals the interpreter for {samples}."
+    found.append(("Verified", verified if report.verified_samples else "No. The check was not run."))
+    unused = " It does not use the NPU." if report.device.has_npu else ""
+    found.append(("Runs on", f"The {report.device.core} CPU.{unused} Latency is emulated, not from a board."))
+    if report.npu:
+        found.append(("With TI NNC", f"{report.npu.summary} See `npucc check`."))
+    return found
+
+
+def tables(report: Report) -> list[Table]:
+    found = [*_change_tables(report), _buffer_table(report), _layer_table(report)]
+    return [table for table in found if table.rows]
+
+
+def _buffer_table(report: Report) -> Table:
+    rows = [
+        (role, buffer.name, _shape(buffer.shape), buffer.dtype, f"{buffer.bytes:,}")
+        for role, buffers in (("input", report.inputs), ("output", report.outputs))
+        for buffer in buffers
+    ]
+    return Table("Buffers", ("Role", "Name", "Shape", "Type", "Bytes"), "<<<<>", rows)
+
+
+def _layer_table(report: Report) -> Table:
+    if report.nnc and report.npu:
+        verdicts = [
+            (layer.name, layer.type, f"{layer.macs:,}", layer.legalised) for layer in report.npu.layers
+        ]
+        return Table("Layers", ("Layer", "Type", "MACs", "NPU"), "<<><", verdicts)
+    headings = ("#", "Layer", "Op", "Output", "MACs", "Cycles", "Time", "Weights", "Live", "Kernel", "NPU")
+    rows = [
+        (
+            *(
+                str(index),
+                layer.name,
+                layer.kind,
+                _shape(layer.shape),
+                f"{layer.macs:,}",
+                f"{layer.cycles:,}",
+            ),
+            *(f"{layer.share:.1%}", f"{layer.weight_bytes:,}", f"{layer.live_bytes:,}", layer.method),
+            layer.npu or "",
+        )
+        for index, layer in enumerate(report.layers)
+    ]
+    if rows and report.cycles:
+        rest = report.cycles - sum(layer.cycles for layer in report.layers)
+        rows.append(("", "between layers", "", "", "", f"{rest:,}", f"{rest / report.cycles:.1%}", *[""] * 4))
+    shown = slice(None if report.npu else -1)
+    return Table("Layers", headings[shown], "><<<>>>>><<"[shown], [row[shown] for row in rows])
+
+
+def _change_tables(report: Report) -> list[Table]:
+    changes = report.changes or ()
+    headings = ("Figure", "Baseline", "Now", "Change")
+    totals = [_change_row(change) for change in changes if change.layer is None]
+    layers = [(change.layer, *_change_row(change)) for change in changes if change.layer is not None]
+    return [
+        Table("Against the baseline", headings, "<>>>", totals),
+        Table("Layers that changed", ("Layer", *headings), "<<>>>", layers),
+    ]
+
+
+def _change_row(change: Change) -> tuple[str, ...]:
+    old, new = change.old, change.new
+    if old == new:
+        difference = "none"
+    elif old is None or new is None:
+        difference = "added" if old is None else "removed"
+    else:
+        difference = f"{new - old:+,}" + (f" ({(new - old) / old:+.1%})" if old else "")
+    return _FIGURES[change.figure], *("-" if n is None else f"{n:,}" for n in (old, new)), difference
+
+
+def _shape(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape)) or "scalar"

@@ -1,0 +1,172 @@
+"""Compares onnxruntime, the interpreter and the compiled code, and scores them against labels.
+
+The compiled code must equal the interpreter. onnxruntime rounds in float32, so a rare code of its is a
+step off, and such steps can grow from layer to layer. Each layer is therefore judged on onnxruntime's own
+inputs to it; the difference from end to end is only reported.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import onnx
+
+from npucc import interpreter, ir
+from npucc.conformance import Progress, require_equal, run_checked
+from npucc.errors import refusal
+from npucc.feed import Feed
+from npucc.ir import Array
+from npucc.oracle import Oracle
+from npucc.pipeline import at_interface
+from npucc.running import cpu_library, run_in_batches, runner
+from npucc.settings import Settings
+from npucc.stimuli import converted
+
+LAYER_SAMPLES = 16  # the interpreter is too slow for thousands
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of one tensor with onnxruntime's. A step is the distance between two neighbouring codes."""
+
+    name: str
+    kind: str
+    compared: int
+    differing: int
+    most_steps: int
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Shares of the samples. `confusion[label][prediction]` counts the compiled code's answers."""
+
+    compiled: float
+    onnxruntime: float
+    confusion: list[list[int]]
+
+
+@dataclass(frozen=True)
+class Verification:
+    """There is one only if the compiled code equalled the interpreter on the first `layer_samples`."""
+
+    on: str
+    samples: int
+    layer_samples: int
+    layers: list[Agreement]
+    outputs: list[Agreement]
+    accuracy: Accuracy | None
+
+    @property
+    def disagreements(self) -> list[Agreement]:
+        return [layer for layer in self.layers if layer.most_steps > 1]
+
+    @property
+    def passed(self) -> bool:
+        return not self.disagreements
+
+
+def verify(
+    model: onnx.ModelProto,
+    graph: ir.Graph,
+    feed: Feed,
+    settings: Settings,
+    on: Literal["emulator", "host"],
+    progress: Progress,
+) -> Verification:
+    """`graph` is what the front end made of `model`."""
+    # After calibration, the file is the float model: it has none of our layers, and only outputs compare.
+    probes = {} if settings.calibrate else graph.probes
+    oracle = Oracle(model, graph, [probe.onnx_value for probe in probes.values()])
+    compiled = _compiled_outputs(graph, feed, settings, on, progress)
+    names = [port.name for port in graph.outputs]
+    expected = run_in_batches(partial(oracle.values, names), feed.real, progress, "Running onnxruntime")
+    outputs = [
+        _output_agreement(graph, *triple) for triple in zip(graph.outputs, compiled, expected, strict=True)
+    ]
+    first = [values[:LAYER_SAMPLES] for values in feed.real]
+    layers = [] if settings.calibrate else _layer_agreements(graph, oracle, first, expected)
+    accuracy = None if feed.labels is None else _accuracy(feed.labels, compiled[0], expected[0])
+    return Verification(on, len(feed), len(first[0]), layers, outputs, accuracy)
+
+
+def _compiled_outputs(
+    loaded: ir.Graph, feed: Feed, settings: Settings, on: Literal["emulator", "host"], progress: Progress
+) -> list[Array]:
+    """In the ONNX file's own types."""
+    graph, inputs = at_interface(loaded, settings), feed.at(settings.io)
+    first = [values[:LAYER_SAMPLES] for values in inputs]
+    progress("Generating code", 0, 1)
+    if on == "emulator":
+        library = cpu_library(graph, settings)
+        run_checked(library, graph, first, progress)
+        outputs = run_in_batches(library.emulated().run_all, inputs, progress, "Running the machine code")
+    else:
+        outputs = run_in_batches(runner(graph, settings, on), inputs, progress, "Running the portable C")
+        for port, found, wanted in zip(graph.outputs, outputs, interpreter.run(graph, first), strict=True):
+            require_equal(f"output {port.name!r}", found[:LAYER_SAMPLES], wanted)
+    return [converted(port, values) for port, values in zip(graph.outputs, outputs, strict=True)]
+
+
+def _layer_agreements(
+    graph: ir.Graph, oracle: Oracle, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> list[Agreement]:
+    count = len(inputs[0])
+    names = sorted({probe.onnx_value for probe in graph.probes.values()})
+    theirs = dict(zip(names, oracle.values(names, inputs), strict=True)) if names else {}
+    agreements, values = [], {}
+
+    def compare_and_adopt(name: str, kind: str, tensor: ir.Tensor, ours: Array) -> None:
+        flat = np.broadcast_to(ours.reshape(len(ours), -1), (count, tensor.shape.size)).copy()
+        if probe := graph.probes.get(tensor.name):
+            index, codes = probe.index.reshape(-1), theirs[probe.onnx_value].reshape(count, -1)
+            agreements.append(_agreement(name, kind, flat[:, index].astype(np.float64) - codes))
+            flat[:, index] = np.clip(codes.astype(np.float64), tensor.low, tensor.high)
+        values[tensor.name] = flat.reshape(count, *tensor.shape)
+
+    for port, given in zip(graph.inputs, inputs, strict=True):
+        compare_and_adopt(port.name, "input", port.tensor, converted(port, given))
+    for op in graph.ops:
+        ours = interpreter.evaluate(op, *(values[tensor.name] for tensor in op.inputs))
+        compare_and_adopt(op.name, op.kind, op.output, ours)
+    return agreements + _last_steps(graph, values, outputs)
+
+
+def _last_steps(graph: ir.Graph, values: Mapping[str, Array], outputs: Sequence[Array]) -> list[Agreement]:
+    """What lies between the last probed codes and each output."""
+    ours = [converted(port, values[port.tensor.name]) for port in graph.outputs]
+    return [
+        _output_agreement(graph, port, found, expected[: len(found)])
+        for port, found, expected in zip(graph.outputs, ours, outputs, strict=True)
+    ]
+
+
+def _output_agreement(graph: ir.Graph, port: ir.Port, found: Array, expected: Array) -> Agreement:
+    step: Array = np.ones(1)
+    last = port.conversion or graph.producers().get(port.tensor)
+    if isinstance(last, ir.Dequantize):
+        codes = last.zero_point + np.arange(2).reshape(2, 1, 1, 1) + np.zeros(last.inputs[0].shape, int)
+        ends = interpreter.evaluate(last, codes).reshape(2, -1).astype(np.float64)
+        step = np.abs(ends[1] - ends[0])
+    found, expected = (values.reshape(len(values), -1).astype(np.float64) for values in (found, expected))
+    resolution = 8 * np.spacing(np.abs(expected).astype(np.float32))  # a wide sum's step may be finer
+    return _agreement(port.name, "output", (found - expected) / np.maximum(step, resolution))
+
+
+def _agreement(name: str, kind: str, differences: Array) -> Agreement:
+    steps = np.rint(np.abs(np.nan_to_num(differences, nan=2**31, posinf=2**31, neginf=2**31)))
+    return Agreement(name, kind, steps.size, int(np.count_nonzero(steps)), int(steps.max()))
+
+
+def _accuracy(labels: Array, compiled: Array, expected: Array) -> Accuracy:
+    classes = compiled[0].size
+    if classes < 2 or labels.max() >= classes:
+        cause = f"they go up to {labels.max()}, and the first output has {classes} value(s)"
+        raise refusal("labels", cause, "number them from 0, for a model with a score for each of its classes")
+    ours, theirs = (scores.reshape(len(labels), -1).argmax(axis=1) for scores in (compiled, expected))
+    confusion = np.zeros((max(labels.max(), ours.max()) + 1,) * 2, int)
+    np.add.at(confusion, (labels, ours), 1)
+    return Accuracy(float(np.mean(ours == labels)), float(np.mean(theirs == labels)), confusion.tolist())
