@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from npucc import ir
 from npucc.errors import refusal
 from npucc.ir import Array
 
@@ -17,13 +16,14 @@ _ONLY_FATAL_MESSAGES = 4
 class Oracle:
     """Its optimisations are off, since they swap quantised layers for ones that round differently."""
 
-    def __init__(self, model: onnx.ModelProto, graph: ir.Graph, inner_values: Sequence[str]) -> None:
+    def __init__(self, model: onnx.ModelProto, inner_values: Sequence[str] = ()) -> None:
         import onnxruntime
 
         opened = onnx.ModelProto()
         opened.CopyFrom(model)
-        outputs = {value.name for value in model.graph.output}
-        opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(inner_values) - outputs)
+        self._outputs = [value.name for value in model.graph.output]
+        inner = sorted(set(inner_values) - set(self._outputs))
+        opened.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1
@@ -36,9 +36,11 @@ class Oracle:
             remedy = "`npucc compile` still checks the code against the interpreter"
             raise refusal("onnxruntime", f"it cannot load this model: {error}", remedy) from None
         types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
-        self._inputs = {
-            port.name: onnx.helper.tensor_dtype_to_np_dtype(types[port.name]) for port in graph.inputs
-        }
+        fed = [value.name for value in self._session.get_inputs()]
+        self._inputs = {name: onnx.helper.tensor_dtype_to_np_dtype(types[name]) for name in fed}
+
+    def outputs(self, inputs: Sequence[Array]) -> list[Array]:
+        return self.values(self._outputs, inputs)
 
     def values(self, names: Sequence[str], inputs: Sequence[Array]) -> list[Array]:
         """The named ONNX values, each with a leading axis of samples as the inputs have."""

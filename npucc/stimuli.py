@@ -58,7 +58,8 @@ def real_values(quantize: ir.Quantize, codes: Array) -> Array:
     with np.errstate(all="ignore"):  # a scale may be zero
         for step in reversed(quantize.steps):
             values = _INVERSES[step.operator](values, step.constant)
-        return np.nan_to_num(values.astype(np.float32)).reshape(codes.shape)
+        finite: Array = np.nan_to_num(values.astype(np.float32))
+    return finite.reshape(codes.shape)
 
 
 def converted(port: ir.Port, values: Array) -> Array:

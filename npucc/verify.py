@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -80,10 +79,9 @@ def verify(
     """`graph` is what the front end made of `model`."""
     # After calibration, the file is the float model: it has none of our layers, and only outputs compare.
     probes = {} if settings.calibrate else graph.probes
-    oracle = Oracle(model, graph, [probe.onnx_value for probe in probes.values()])
+    oracle = Oracle(model, [probe.onnx_value for probe in probes.values()])
     compiled = _compiled_outputs(graph, feed, settings, on, progress)
-    names = [port.name for port in graph.outputs]
-    expected = run_in_batches(partial(oracle.values, names), feed.real, progress, "Running onnxruntime")
+    expected = run_in_batches(oracle.outputs, feed.real, progress, "Running onnxruntime")
     outputs = [
         _output_agreement(graph, *triple) for triple in zip(graph.outputs, compiled, expected, strict=True)
     ]

@@ -88,7 +88,7 @@ def with_settings(*names: str, default_device: str | None = None) -> Callable[[C
 
 def _settings(given: dict[str, Any], default_device: str | None) -> Settings:
     path = given.pop("config", None) or find_settings_file(Path.cwd())
-    values = {"device": default_device} | (read_settings_file(path) if path else {}) | given
+    values: dict[str, Any] = {"device": default_device} | (read_settings_file(path) if path else {}) | given
     if values["device"] is None:
         remedy = "give one from `npucc devices`, here or in npucc.toml"
         raise typer.BadParameter(f"it is missing; {remedy}", param_hint="--device")

@@ -97,7 +97,7 @@ def notes(report: Report) -> list[tuple[str, str]]:
     unused = " It does not use the NPU." if report.device.has_npu else ""
     found.append(("Runs on", f"The {report.device.core} CPU.{unused} Latency is emulated, not from a board."))
     if report.npu:
-        found.append(("With TI NNC", f"{report.npu.summary} See `npucc check`."))
+        found.append(("With TI NNC", f"{report.npu.summary} For the reasons, run npucc check."))
     return found
 
 
@@ -122,7 +122,7 @@ def _layer_table(report: Report) -> Table:
         ]
         return Table("Layers", ("Layer", "Type", "MACs", "NPU"), "<<><", verdicts)
     headings = ("#", "Layer", "Op", "Output", "MACs", "Cycles", "Time", "Weights", "Live", "Kernel", "NPU")
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (
             *(
                 str(index),

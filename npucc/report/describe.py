@@ -36,7 +36,7 @@ def describe_library(model: str, loaded: ir.Graph, library: Library, settings: S
         memory=memory,
         layers=_layers(library, report.npu),
         regions=program.regions,
-        stream=library.streamed and _streaming(library.streamed, program.state_bytes),
+        stream=_streaming(library.streamed, program.state_bytes) if library.streamed else None,
     )
     return with_budgets(report, settings, library.flash_needed, library.ram_needed)
 

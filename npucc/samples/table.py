@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,8 @@ from npucc.errors import refusal
 from npucc.ir import Array
 from npucc.storage import read_text
 
-_NUMBER = re.compile(
-    r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|[-+]?(inf|infinity|nan)", re.IGNORECASE
-)
+_NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_COMMENT = re.compile(r"\s*#(?![A-Z/0_#!?]{2,}\s*([,;\t]|$))")  # but not a cell such as #N/A or #DIV/0!
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _LABEL_HEADINGS = ("label", "labels", "class", "target")
 
@@ -40,17 +40,36 @@ def read_table(path: Path) -> tuple[Array, Array | None]:
             cause = f"it has {len(row.cells)} values, where line {(header or rows[0]).line} has {width}"
             raise refusal(f"{path}, line {row.line}", cause, "give every line the same number of values")
 
-    # A column without a heading is the index that pandas and R write.
-    columns = [n for n in range(width) if not headings or headings[n] not in ("", "unnamed: 0")]
-    label = next((n for n in columns if headings and headings[n] in _LABEL_HEADINGS), None)
-    values = _numbers(path, rows, [n for n in columns if n != label])
+    label = next((n for n, heading in enumerate(headings) if heading in _LABEL_HEADINGS), None)
+    columns = [
+        n for n in range(width) if n != label and (not headings or _holds_values(headings[n], rows, n))
+    ]
+    if headings:
+        _require_rising(path, [headings[n] for n in columns])
+    values = _numbers(path, rows, columns)
     return values, None if label is None else _numbers(path, rows, [label])[:, 0]
+
+
+def _holds_values(heading: str, rows: list[_Row], column: int) -> bool:
+    """Not the unnamed index that pandas and R write, nor notes or file names."""
+    is_text = all(re.search("[a-z]{2}", row.cells[column]) and row.cells[column] != "nan" for row in rows)
+    return heading not in ("", "unnamed: 0") and not is_text
+
+
+def _require_rising(path: Path, headings: list[str]) -> None:
+    """Columns count by position, so numbered headings that are out of order leave the meaning open."""
+    parts = [match for heading in headings if (match := re.fullmatch(r"(\D*)(\d{1,9})(\D*)", heading))]
+    if len(parts) == len(headings) and len({(part[1], part[3]) for part in parts}) == 1:
+        for before, after in itertools.pairwise(parts):
+            if int(before[2]) > int(after[2]):
+                cause = f"column {before[0]!r} comes before {after[0]!r}"
+                raise refusal(path, cause, "put the columns in the order of the model's input")
 
 
 def _rows(path: Path) -> list[_Row]:
     """The lines that hold anything but a comment, without the columns that are empty throughout."""
     text = read_text(path).replace("\N{MINUS SIGN}", "-")
-    lines = ["" if line.lstrip().startswith("#") else line for line in io.StringIO(text, newline=None)]
+    lines = ["" if _COMMENT.match(line) else line for line in io.StringIO(text, newline=None)]
     data = "".join([line for line in lines if re.search("[0-9]", line)][-2:])
     delimiter = next((mark for mark in ";\t|," if re.search(rf"{re.escape(mark)}\s*\S", data)), None)
     if delimiter is None:
