@@ -23,7 +23,7 @@ _UNROLL_FACTORS = (4, 3, 2)
 class _Pixel(NamedTuple):
     """An output position and the part of its window that lies on the input. Pairs are (rows, columns)."""
 
-    index: tuple[Expr, Expr]  # in the whole output
+    position: tuple[Expr, Expr]  # in the whole output
     skipped: tuple[Expr, Expr]  # taps on the padding before the input
     taps: tuple[Expr, Expr]
     source: Strided  # over those taps and the channels
@@ -92,7 +92,9 @@ def sum_pool(function: Function, op: ir.SumPool) -> None:
     with _pixels(function, op) as pixel:
 
         def code(total: Expr, c: Expr) -> Expr:
-            boost = function.constant("boost", pixel.index[0] * op.output.shape.columns + pixel.index[1])
+            boost = function.constant(
+                "boost", pixel.position[0] * op.output.shape.columns + pixel.position[1]
+            )
             return requantize(function, op.requant, [total * boost], c)
 
         _pool(function, pixel.target, _summed(function, op, pixel.source, pixel.taps), code)
@@ -167,7 +169,7 @@ def _pixels(function: Function, op: ir.Conv | ir.MaxPool | ir.SumPool) -> Iterat
 def _on_input(
     function: Function, op: ir.Conv | ir.MaxPool | ir.SumPool, axis: int, index: Expr
 ) -> tuple[Expr, Expr, Expr]:
-    """Of a window's taps along an axis: where the first on the input is, how many precede it, how many follow."""
+    """Along an axis: the place of the first tap on the input, the taps before it, and those on the input."""
     name, taps, dilation = ("row", "column")[axis], op.window.kernel[axis], op.window.dilation[axis]
     start = index * op.window.stride[axis] - op.window.pad[axis]
     before, after = padding(op, axis)
