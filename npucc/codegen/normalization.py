@@ -11,7 +11,7 @@ from npucc.ir import Array
 
 
 def affine_map(conversion: ir.Quantize | ir.Dequantize) -> tuple[float, float] | None:
-    """The (scale, offset) with `real = (code - zero_point) * scale + offset`, if one pair fits every element."""
+    """The (scale, offset) with `real = (code - zero_point) * scale + offset`, if one pair fits all."""
     gain, offset = 1.0, 0.0
     for step in conversion.steps:
         constant = float(step.constant.flat[0])
@@ -42,7 +42,7 @@ def ti_arrays(port: ir.Port) -> dict[str, Array]:
 
 
 def _bias_scale_shift(op: ir.Quantize, channels: int) -> dict[str, Array]:
-    """For `(int32_t)((x + bias) * scale) >> shift`. An optimiser may have dropped a step that does nothing."""
+    """For `(int32_t)((x + bias) * scale) >> shift`. A step that does nothing may be missing."""
     found = re.fullmatch(r"(\+?)(\*?)([*/]?)", "".join(step.operator for step in op.steps))
     if not found or op.zero_point:
         return {}
