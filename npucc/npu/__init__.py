@@ -1,6 +1,21 @@
 """TI's NPU: its rules, the graph form that it offloads, and its compiler."""
 
+from npucc.npu.accuracy import OutputError
 from npucc.npu.checker import check
+from npucc.npu.exporter import Export, export
+from npucc.npu.nnc import NncBuild, NncResult, compile_with_nnc
 from npucc.npu.verdicts import Finding, LayerVerdict, MacShare, NpuReport
 
-__all__ = ["Finding", "LayerVerdict", "MacShare", "NpuReport", "check"]
+__all__ = [
+    "Export",
+    "Finding",
+    "LayerVerdict",
+    "MacShare",
+    "NncBuild",
+    "NncResult",
+    "NpuReport",
+    "OutputError",
+    "check",
+    "compile_with_nnc",
+    "export",
+]

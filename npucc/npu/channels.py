@@ -59,7 +59,7 @@ class _Padder:
             narrow, wide = flatten.inputs[0], self._wide[flatten.inputs[0]]
             columns = positions(wide.shape)[..., : narrow.shape.channels].ravel()[flatten.index.ravel()]
             weights = np.zeros((len(op.weights), 1, 1, wide.shape.size), np.int32)
-            np.add.at(weights, (..., columns), op.weights)
+            np.add.at(weights.T, columns, op.weights.T)
             self.ops.append(self._names.moved(wide, "flat", positions((1, 1, wide.shape.size))))
             op = replace(op, inputs=(self.ops[-1].output,), weights=weights)
         available = self._wide.get(op.inputs[0], op.inputs[0]).shape.channels
@@ -88,7 +88,10 @@ class _Padder:
         if self._is_widened(tensor, channels):
             return self._wide[tensor]
         index = np.pad(positions(tensor.shape), [(0, 0), (0, 0), (0, extra)], constant_values=-1)
-        self.ops.append(self._names.moved(tensor, "padded", index))
+        # Any code will do, so one Pad node can serve both the channels and a padding before it.
+        before = self._producers.get(tensor)
+        fill = before.fill if isinstance(before, ir.Rearrange) else 0
+        self.ops.append(self._names.moved(tensor, "padded", index, fill))
         return self.ops[-1].output
 
     def _emit(self, op: ir.Conv | ir.MaxPool | ir.SumPool | ir.Add, channels: int) -> None:

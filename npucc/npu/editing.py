@@ -45,6 +45,10 @@ def positions(shape: tuple[int, ...]) -> Array:
     return np.arange(np.prod(shape, dtype=int)).reshape(shape)
 
 
+def is_permutation(index: Array, source_shape: tuple[int, ...]) -> bool:
+    return np.array_equal(np.sort(index, None), positions(source_shape).ravel())
+
+
 def including(tensor: ir.Tensor, code: int) -> ir.Tensor:
     """The tensor with its range stretched to hold the code."""
     if tensor.low <= code <= tensor.high:

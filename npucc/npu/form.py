@@ -93,9 +93,18 @@ def padding(op: ir.Conv | ir.MaxPool | ir.SumPool) -> tuple[int, int, int, int]:
     return *op.window.pad, bottom, right
 
 
+def softmax_input_step(op: ir.Softmax) -> float:
+    """The real value of one input code, from the table's last entry that still has half its bits."""
+    precise = np.flatnonzero(op.table.astype(float) ** 2 >= op.table[0])
+    distance = max(1, int(precise[-1]))
+    if distance >= len(op.table):
+        return 1.0  # the input is constant
+    return math.log(int(op.table[0]) / max(0.25, int(op.table[distance]))) / distance
+
+
 def signed_bits(values: Array) -> int:
     """The width of the narrowest two's complement type that holds the values."""
-    return max(math.ceil(values.max()), ~math.floor(values.min())).bit_length() + 1
+    return max(math.ceil(float(values.max())), ~math.floor(float(values.min()))).bit_length() + 1
 
 
 def round_up_channels(channels: int) -> int:

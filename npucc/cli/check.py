@@ -1,0 +1,42 @@
+"""`npucc check`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from npucc.cli.console import deliver, warn
+from npucc.cli.options import Model, with_settings
+from npucc.devices import DEVICES
+from npucc.errors import refusal
+from npucc.settings import Settings
+from npucc.text import counted
+
+
+@with_settings("device", "calibrate")
+def check(
+    model: Model,
+    settings: Settings,
+    form: Annotated[Literal["text", "json"], typer.Option("--format", help="How to print.")] = "text",
+    require_npu: Annotated[bool, typer.Option("--require-npu", help="Fail if a layer gets a no.")] = False,
+) -> None:
+    """Check each layer against the NPU's rules: yes, no or unknown, with the reason and a fix."""
+    from npucc import frontend, npu
+    from npucc.npu.text import verdicts_text
+
+    if not settings.target.has_npu:
+        others = ", ".join(device.name for device in DEVICES if device.has_npu)
+        raise refusal(settings.target.name, "this device has no NPU", f"check for one that has: {others}")
+    graph = frontend.load(model, calibrate=Path(settings.calibrate) if settings.calibrate else None)
+    warn(graph.warnings)
+    report = npu.check(graph)
+    deliver(json.dumps(asdict(report), indent=2) + "\n" if form == "json" else verdicts_text(report), None)
+    refused = [layer for layer in report.layers if layer.verdict == "no"]
+    if require_npu and refused:
+        exporting_helps = not report.ti_form or all(layer.legalised != "no" for layer in refused)
+        remedy = "run `npucc export --for ti-npu`" if exporting_helps else "apply the fixes listed for them"
+        raise refusal(model, f"{counted(len(refused), 'layer')} will not run on the NPU", remedy)

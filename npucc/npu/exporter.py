@@ -1,0 +1,76 @@
+"""Any graph as an ONNX model that TI's compiler can offload, with the error that this cost."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from npucc import interpreter, ir, passes
+from npucc.feed import batches
+from npucc.ir import Array
+from npucc.npu.accuracy import OutputError, output_error
+from npucc.npu.checker import check
+from npucc.npu.form import first_form_fault
+from npucc.npu.legalise import legalise
+from npucc.npu.rewrite import rewrite
+from npucc.npu.verdicts import NpuReport
+from npucc.npu.writer import write_onnx
+from npucc.oracle import Oracle
+from npucc.stimuli import generated_inputs
+
+_GENERATED_SAMPLES = 128
+# The rewrite holds every tensor of every sample that it is tuned on.
+_MOST_TUNING_VALUES = 2**22
+_TUNING_SAMPLES = (8, 256)
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    """`errors` are over `measured` samples, none of which is among those that the rewrite was `tuned` on."""
+
+    model: onnx.ModelProto
+    lossy: bool
+    report: NpuReport
+    errors: tuple[OutputError, ...]
+    tuned: int
+    measured: int
+
+
+def export(
+    graph: ir.Graph,
+    samples: Sequence[Array] | None = None,
+    *,
+    requantize: bool = False,
+    float_model: onnx.ModelProto | None = None,
+) -> Export:
+    """Legalises a graph that is in TI's form, unless told to `requantize`; rewrites any other first.
+
+    `samples` holds (samples, *shape) for each input, in the ONNX file's types. onnxruntime runs the written
+    model. It is compared with the interpreter on `graph`, or with the `float_model` that was calibrated.
+    """
+    graph = passes.float_io(graph)
+    lossy = requantize or first_form_fault(graph) is not None
+    held_out = generated_inputs(graph, _GENERATED_SAMPLES) if samples is None else samples
+    rewritten, tuned = graph, 0
+    if lossy:
+        values = sum(op.output.shape.size for op in graph.ops)
+        most = int(np.clip(_MOST_TUNING_VALUES // values, *_TUNING_SAMPLES))
+        count = len(held_out[0])
+        tuned = min(most, count // 2)
+        chosen = np.random.default_rng(0).permutation(count)[:tuned]
+        tuning = [x[chosen] for x in held_out] if tuned else generated_inputs(graph, most)
+        rewritten, held_out = rewrite(graph, tuning), [np.delete(x, chosen, axis=0) for x in held_out]
+    legal = legalise(rewritten)
+    model = write_onnx(legal)
+    expected = Oracle(float_model).outputs(held_out) if float_model else _interpret(graph, held_out)
+    names = [port.name for port in graph.outputs]
+    errors = tuple(map(output_error, names, expected, Oracle(model).outputs(held_out)))
+    return Export(model, lossy, check(legal), errors, tuned, len(held_out[0]))
+
+
+def _interpret(graph: ir.Graph, samples: Sequence[Array]) -> list[Array]:
+    results = [interpreter.run(graph, batch) for _, batch in batches(samples)]
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
