@@ -8,16 +8,22 @@ import numpy as np
 import onnx
 
 from npucc import ir
+from npucc.frontend import calibration
+from npucc.frontend.accuracy import OutputError, output_error
 from npucc.frontend.assembly import assemble
-from npucc.frontend.files import read_model
+from npucc.frontend.builder import Builder
+from npucc.frontend.calibration import Calibration, calibrate
+from npucc.frontend.files import name_of, read_model
 from npucc.frontend.reader import GraphReader
+from npucc.frontend.survey import Survey
 
-__all__ = ["load", "read_model"]
+__all__ = ["Calibration", "OutputError", "calibrate", "load", "output_error", "read_model"]
 
 
 def load(source: Path | onnx.ModelProto, *, calibrate: Path | None = None) -> ir.Graph:
     """The model as an integer graph. Raises NpuccError with every node that cannot be compiled exactly."""
-    model = read_model(source)
+    model = read_model(source) if calibrate is None else calibration.calibrate(source, calibrate).model
+    builder = Builder()
     with np.errstate(all="ignore"):  # infinities and NaN are refused, or saturate, where they matter
-        reader = GraphReader(model, str(source) if isinstance(source, Path) else "the model")
-        return assemble(reader.builder, *reader.read())
+        inputs, outputs = GraphReader(Survey(model, name_of(source)), builder).read()
+        return assemble(builder, inputs, outputs)

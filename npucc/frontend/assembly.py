@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from npucc import ir
-from npucc.errors import Diagnostic, NpuccError
 from npucc.frontend import fusion
 from npucc.frontend.builder import Builder, Names, fits_int32
 from npucc.frontend.rounding import too_wide
 from npucc.frontend.suspicions import suspicions
+from npucc.frontend.unsupported import Refusals, node_label
 
 
 def assemble(builder: Builder, inputs: Sequence[ir.Port], outputs: Sequence[ir.Port]) -> ir.Graph:
     results = {port.tensor for port in outputs}
     ops = fusion.fuse(builder, results)
-    wide, problem = [op for op in ops if not fits_int32(op.output.low, op.output.high)], too_wide()
-    if wide:
-        raise NpuccError(
-            *(Diagnostic(f"node {op.name!r} ({op.source})", problem.cause, problem.remedy) for op in wide)
-        )
+    refusals = Refusals()
+    for op in ops:
+        with refusals.blaming(node_label(op.name, op.source)):
+            if not fits_int32(op.output.low, op.output.high):
+                raise too_wide()
+    refusals.raise_any()
     ops, changes = fusion.drop_copies(fusion.drop_unread_rows(ops), results)
     ops = _named_uniquely(ops)
     readers = ir.Graph((), tuple(ops), ()).consumers()

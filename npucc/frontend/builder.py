@@ -11,7 +11,7 @@ import numpy as np
 
 from npucc import ir
 from npucc.frontend import limits
-from npucc.frontend.unsupported import Unsupported
+from npucc.frontend.unsupported import OverBudget, Unsupported
 from npucc.frontend.values import Origin
 from npucc.ir import Array
 
@@ -29,10 +29,6 @@ class Names:
             name = f"{wish}_{self._uses[wish]}"
         self._uses[name] += 1
         return name
-
-
-class OverBudget(Unsupported):
-    """The graph as a whole is too large, so reading stops here."""
 
 
 def fits_int32(low: int, high: int) -> bool:

@@ -21,12 +21,16 @@ _OTHER_FORMATS = {
 }
 
 
+def name_of(source: Path | onnx.ModelProto) -> str:
+    return "the model" if isinstance(source, onnx.ModelProto) else str(source)
+
+
 def read_model(source: Path | onnx.ModelProto) -> onnx.ModelProto:
     """The model with all its tensors in memory. A ModelProto is returned as it is."""
     if isinstance(source, onnx.ModelProto):
         if any(map(uses_external_data, _tensors(source))):
             raise refusal(
-                "the model", "its external data has not been loaded", "pass the path of the ONNX file"
+                name_of(source), "its external data has not been loaded", "pass the path of the ONNX file"
             )
         return source
     data = _read(source, 0, None, limits.FILE_BYTES)
@@ -70,7 +74,7 @@ def _parse(path: Path, data: bytes) -> onnx.ModelProto:
         raise refusal(path, "it is a TensorFlow Lite model", "convert it to ONNX with tf2onnx --tflite")
     damaged = refusal(path, "it is truncated, damaged or not an ONNX model", "export or copy the model again")
     try:
-        model = onnx.ModelProto.FromString(data)
+        model = onnx.load_model_from_string(data)
     except DecodeError:
         raise damaged from None
     if not model.HasField("graph") or not model.opset_import:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
@@ -71,6 +71,8 @@ def _rounds_first(rescale: ir.Rescale, pool: ir.MaxPool, builder: Builder) -> bo
 def _merged(first: ir.Op, second: ir.Op, gives_sums: bool) -> ir.Op | None:
     """One op that does the work of both, if there is one."""
     folded, output = first.folded + second.folded, second.output
+    if isinstance(second, ir.Rescale) and isinstance(first, ir.Softmax) and _shift(second.requant) == 0:
+        return replace(first, output=output, folded=folded)
     if isinstance(second, ir.Rescale) and isinstance(first, Layer):
         requant = second.requant
         if gives_sums and isinstance(first, ir.Add):
@@ -79,8 +81,8 @@ def _merged(first: ir.Op, second: ir.Op, gives_sums: bool) -> ir.Op | None:
             return replace(first, output=output, folded=folded, gains=(a, b), requant=requant)
         if gives_sums:
             return replace(first, output=output, folded=folded, requant=requant)
-        if set(requant.scale) == {1} and len(set(requant.offset)) == 1 and requant.offset[0].denominator == 1:
-            zero_point = first.requant.zero_point + int(requant.offset[0]) + requant.zero_point
+        if (shift := _shift(requant)) is not None:
+            zero_point = first.requant.zero_point + shift
             clamp = replace(first.requant, zero_point=zero_point, low=requant.low, high=requant.high)
             return replace(first, output=output, folded=folded, requant=clamp)
     before, after = _table(first), _table(second)
@@ -93,6 +95,13 @@ def _merged(first: ir.Op, second: ir.Op, gives_sums: bool) -> ir.Op | None:
     return ir.Lookup(
         name=named.name, source=named.source, inputs=first.inputs, output=output, folded=folded, table=table
     )
+
+
+def _shift(requant: ir.Requant) -> int | None:
+    """The whole number that it adds to every code, if it does nothing else but clamp."""
+    offset = requant.offset[0]
+    plain = all(scale == 1 for scale in requant.scale) and all(other == offset for other in requant.offset)
+    return int(offset) + requant.zero_point if plain and offset.denominator == 1 else None
 
 
 def _table(op: ir.Op) -> Array | None:
@@ -110,12 +119,9 @@ def _table(op: ir.Op) -> Array | None:
 
 
 def drop_unread_rows(ops: list[ir.Op]) -> list[ir.Op]:
-    """A causal convolution is often exported with padding at both ends and a Slice that drops the last rows."""
-    readers: defaultdict[ir.Tensor, list[ir.Op]] = defaultdict(list)
-    for op in ops:
-        for tensor in op.inputs:
-            readers[tensor].append(op)
-    shorter = {}
+    """A causal convolution is often exported padded at both ends, with a Slice that drops the last rows."""
+    readers = ir.Graph((), tuple(ops), ()).consumers()
+    shorter: dict[ir.Tensor, ir.Tensor] = {}
     for conv in (op for op in ops if isinstance(op, ir.Conv)):
         chain = [conv.output]
         while len(last := readers[chain[-1]]) == 1 and isinstance(last[0], ir.Rescale | ir.Lookup):

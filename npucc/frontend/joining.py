@@ -43,7 +43,7 @@ def as_activation(builder: Builder, value: Constant | View) -> Activation:
 
 
 def join(builder: Builder, joined: Joined) -> Activation:
-    """Parts with different meanings must lie side by side along the channels."""
+    """Parts with different meanings lie side by side along the channels, at worst all in one row."""
     parts = [clamp_codes(builder, as_activation(builder, part)) for part in joined.parts]
     first = parts[0].meaning
     alike = isinstance(first, Line) and first.lines == 1
@@ -52,12 +52,15 @@ def join(builder: Builder, joined: Joined) -> Activation:
     cuts = np.cumsum([part.shape[joined.axis] for part in parts])[:-1]
     wholes = np.split(positions(places.shape), cuts, joined.axis)
 
-    def elements_moved(choice: tuple[int, list[Array]]) -> int:
-        picks = (part.index.ravel()[order] for part, order in zip(parts, choice[1], strict=True))
-        return sum(p.size for p, part in zip(picks, parts, strict=True) if not is_identity(p, part.tensor))
+    def cost(choice: tuple[int, list[Array]]) -> float:
+        """The elements that must move."""
+        pairs = [(part, part.index.ravel()[order]) for part, order in zip(parts, choice[1], strict=True)]
+        if not alike and (choice[0] != 2 or any(layout.source_channels(*pair) is None for pair in pairs)):
+            return math.inf
+        return sum(picks.size for part, picks in pairs if not is_identity(picks, part.tensor))
 
-    choices = [choice for choice in _layouts(parts, joined.axis) if alike or choice[0] == 2]
-    axis, orders = min(choices, key=elements_moved)
+    choices = [choice for choice in _layouts(parts, joined.axis) if cost(choice) < math.inf]
+    axis, orders = min(choices, key=cost, default=(2, [positions((1, 1, part.index.size)) for part in parts]))
     parts = [layout.store(builder, part, order) for part, order in zip(parts, orders, strict=True)]
     order = np.concatenate([whole.ravel()[own] for whole, own in zip(wholes, orders, strict=True)], axis)
     tensors = [part.tensor for part in parts]

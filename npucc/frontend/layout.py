@@ -39,7 +39,7 @@ def channels_last(shape: tuple[int, ...]) -> Array:
     if len(shape) == 3:
         return positions(shape).transpose(2, 0, 1)
     if len(shape) == 4 and shape[0] == 1:
-        return positions(shape)[0].transpose(1, 2, 0)
+        return positions(shape[1:]).transpose(1, 2, 0)
     raise Unsupported(
         f"its input has the shape {list(shape)}", "use 1-D or 2-D layers, and a batch of 1 for the 2-D ones"
     )
@@ -97,16 +97,22 @@ def store(builder: Builder, view: Activation, layout: Array) -> Activation:
 
 def gather(builder: Builder, view: Activation, picks: Array) -> tuple[ir.Tensor, Meaning]:
     """A tensor of these elements of the view's tensor, and what its codes mean."""
-    meaning = view.meaning
-    if meaning.lines > 1:
-        channels = condense(picks % view.tensor.shape.channels, [0, 1]).reshape(-1, picks.shape[2])
-        builder.spend(channels.size * meaning.parts[0][0:1].size)
-        meaning, *others = (meaning.take(line) for line in np.unique(channels, axis=0))
-        if not all(same_meaning(meaning, other) for other in others):
-            raise unquantised(
-                "its input has scales or offsets that vary along an axis other than the channels"
-            )
-    return builder.rearrange(view.tensor, picks, view.mover), meaning
+    channels = source_channels(view, picks)
+    if channels is None:
+        raise unquantised("its input has scales or offsets that vary along an axis other than the channels")
+    return builder.rearrange(view.tensor, picks, view.mover), view.meaning.take(channels)
+
+
+def source_channels(view: Activation, picks: Array) -> Array | None:
+    """For each channel of the picks, a channel of the view that has the meaning of all its elements."""
+    if view.meaning.lines == 1:
+        return np.zeros(1, int)
+    parts = [part.reshape(len(part), -1).tolist() for part in view.meaning.parts if len(part) > 1]
+    first_alike: dict[object, int] = {}
+    keys = (tuple(map(tuple, lines)) for lines in zip(*parts, strict=True))
+    alike = np.array([first_alike.setdefault(key, channel) for channel, key in enumerate(keys)])
+    channels = condense(alike[picks % view.tensor.shape.channels], [0, 1])
+    return channels.ravel() if channels.shape[:2] == (1, 1) else None
 
 
 def same_meaning(first: Meaning, second: Meaning) -> bool:

@@ -36,6 +36,11 @@ def are_whole(values: Array) -> bool:
     return all(value.denominator == 1 for value in values.flat)
 
 
+def _clip(values: Array, low: Array | Fraction, high: Array | Fraction) -> Array:
+    clipped: Array = np.clip(values, np.asarray(low, object), np.asarray(high, object))
+    return clipped
+
+
 def _lines(array: Array, channels: Array) -> Array:
     return array if len(array) == 1 else condense(array[channels], [0])
 
@@ -77,7 +82,7 @@ class Line:
         return Line(self.scale, condense(self.offset + shift), bounds)
 
     def clip(self, low: Fraction, high: Fraction) -> Line:
-        below, above = (condense(np.minimum(np.maximum(bound, low), high)) for bound in self.limits)
+        below, above = (condense(_clip(bound, low, high)) for bound in self.limits)
         return replace(self, bounds=(below, above))
 
     def take(self, channels: Array) -> Line:
@@ -88,7 +93,7 @@ class Line:
         """The values of these codes: (lines, codes)."""
         values: Array = self.scale[:, None] * np.array(codes, object) + self.offset[:, None]
         if self.bounds is not None:
-            values = np.minimum(np.maximum(values, self.bounds[0][:, None]), self.bounds[1][:, None])
+            values = _clip(values, self.bounds[0][:, None], self.bounds[1][:, None])
         return values
 
     def code_of(self, value: Fraction | int) -> int | None:
@@ -120,7 +125,7 @@ class Table:
         return Table(self.values + shift[:, None])
 
     def clip(self, low: Fraction, high: Fraction) -> Table:
-        return Table(np.minimum(np.maximum(self.values, low), high))
+        return Table(_clip(self.values, low, high))
 
     def take(self, channels: Array) -> Table:
         return Table(_lines(self.values, channels))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from fractions import Fraction
-from typing import cast
 
 import numpy as np
 import onnx
@@ -14,7 +13,7 @@ from npucc import ir
 from npucc.frontend import layout, limits
 from npucc.frontend.builder import Builder, fits_int32, is_identity, positions
 from npucc.frontend.joining import as_activation, join
-from npucc.frontend.meanings import Line, are_whole, condense
+from npucc.frontend.meanings import Line, are_whole, condense, fractions
 from npucc.frontend.rounding import (
     FINEST_SOFTMAX_STEP,
     Grid,
@@ -29,14 +28,12 @@ from npucc.frontend.unsupported import Unsupported
 from npucc.frontend.values import (
     FLOAT32,
     Activation,
-    Constant,
     ElementType,
     FloatInput,
     Joined,
     Origin,
     Shares,
     Value,
-    integer_range,
 )
 from npucc.ir import Array
 from npucc.ir.tensor import INTEGER_TYPES
@@ -62,20 +59,15 @@ def declared(info: onnx.ValueInfoProto) -> tuple[ElementType, tuple[int, ...]]:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)), shape
 
 
-def input_value(
-    builder: Builder, name: str, dtype: ElementType, shape: tuple[int, ...]
-) -> FloatInput | Activation:
-    stored = layout.plain(shape).shape
+def input_value(builder: Builder, info: onnx.ValueInfoProto) -> FloatInput | Activation:
+    dtype, shape = declared(info)
     builder.spend(math.prod(shape))
+    stored, index = layout.plain(shape).shape, positions(shape)
     if dtype == FLOAT32:
-        return FloatInput(tensor=builder.tensor(stored, 0, 0, "float32", name), index=positions(shape))
-    tensor = builder.tensor(
-        stored,
-        *cast(tuple[int, int], integer_range(dtype)) if dtype.name in INTEGER_TYPES else (0, 0),
-        _own_type(dtype),
-        name,
-    )
-    return Activation(tensor=tensor, index=positions(shape), dtype=dtype, code_type=dtype)
+        return FloatInput(tensor=builder.tensor(stored, 0, 0, "float32", info.name), index=index)
+    own = _own_type(dtype)
+    tensor = builder.tensor(stored, int(np.iinfo(own).min), int(np.iinfo(own).max), own, info.name)
+    return Activation(tensor=tensor, index=index, dtype=dtype, code_type=dtype)
 
 
 def _own_type(dtype: ElementType) -> ir.DType:
@@ -83,7 +75,7 @@ def _own_type(dtype: ElementType) -> ir.DType:
         raise Unsupported(
             f"its type is {dtype}", f"use float32, {', '.join(INTEGER_TYPES)} for inputs and outputs"
         )
-    return cast(ir.DType, dtype.name)
+    return dtype.name
 
 
 def output_port(builder: Builder, name: str, value: Value) -> ir.Port:
@@ -93,37 +85,45 @@ def output_port(builder: Builder, name: str, value: Value) -> ir.Port:
     if isinstance(value, FloatInput):
         raise Unsupported("it is a float input that nothing quantises", "remove this output from the model")
     if isinstance(value, Shares):
-        grid = Grid("half_even", 0, int(1 / FINEST_SOFTMAX_STEP))
-        view = _counted_in(round_shares(builder, value, FINEST_SOFTMAX_STEP, grid), FINEST_SOFTMAX_STEP)
-    else:
-        view = clamp_codes(builder, as_activation(builder, value))
-    if view.dtype != FLOAT32:
-        dtype = _own_type(view.dtype)
-        if not layout.same_meaning(view.meaning, Line()):
-            least, most = value_range(view)
-            view = round_to(builder, view, Grid("floor", int(least), int(most), dtype=view.dtype))
-        return ir.Port(name, view.shape, _in_onnx_order(builder, view, dtype))
+        return _float_port(builder, name, _fine_shares(builder, value))
+    view = clamp_codes(builder, as_activation(builder, value))
+    if view.dtype == FLOAT32:
+        return _float_port(builder, name, view if _is_a_line(view) else _finely_rounded(builder, view))
+    dtype = _own_type(view.dtype)
+    if not view.is_codes:
+        least, most = value_range(view)
+        view = round_to(builder, view, Grid("floor", int(least), int(most), dtype=view.dtype))
+    return ir.Port(name, view.shape, _in_onnx_order(builder, view, dtype))
 
-    view, line = settle(builder, view if _is_a_line(view) else _finely_rounded(builder, view))
-    source, stays_float = view.tensor, view.code_type is None or isinstance(value, Constant)
-    tensor = _in_onnx_order(
-        builder, view, None if stays_float else port_type(view.code_type or FLOAT32, source.low, source.high)
-    )
-    zero_point, steps = _float_steps(line, (view.index % source.shape.channels).reshape(tensor.shape))
-    real = builder.tensor(tensor.shape, 0, 0, "float32", f"{name}.float")
-    if stays_float:
-        builder.emit(ir.Dequantize, real, tensor, steps=steps, zero_point=zero_point, folded=view.folded)
-        return ir.Port(name, view.shape, real)
+
+def _float_port(builder: Builder, name: str, view: Activation) -> ir.Port:
+    """The port holds the file's own codes, if it has any. Otherwise the library converts to float itself."""
+    view, line = settle(builder, view)
+    source = view.tensor
+    dtype = None if view.code_type is None else port_type(view.code_type, source.low, source.high)
+    codes = _in_onnx_order(builder, view, dtype)
+    zero_point, steps = _float_steps(line, (view.index % source.shape.channels).reshape(codes.shape))
     conversion = ir.Dequantize(
         name=builder.origin.name,
         source="DequantizeLinear",
-        inputs=(tensor,),
-        output=real,
+        inputs=(codes,),
+        output=builder.tensor(codes.shape, 0, 0, "float32", f"{name}.float"),
         steps=steps,
         zero_point=zero_point,
         folded=view.folded,
     )
-    return ir.Port(name, view.shape, tensor, conversion)
+    if dtype is not None:
+        return ir.Port(name, view.shape, codes, conversion)
+    builder.producers[conversion.output] = conversion
+    return ir.Port(name, view.shape, conversion.output)
+
+
+def _fine_shares(builder: Builder, shares: Shares) -> Activation:
+    steps = 1 / FINEST_SOFTMAX_STEP
+    view = round_shares(
+        builder, replace(shares, gain=steps, shift=Fraction(0)), Grid("half_even", 0, int(steps))
+    )
+    return _counted_in(view, shares.gain / steps, shares.shift)
 
 
 def _is_a_line(view: Activation) -> bool:
@@ -135,14 +135,14 @@ def _finely_rounded(builder: Builder, view: Activation) -> Activation:
     """A float output that is no multiple of its codes gets codes of its own."""
     least, most = value_range(view)
     step = Fraction(2) ** (math.frexp(max(-least, most))[1] - _FLOAT_OUTPUT_BITS)
-    scaled = replace(view, meaning=view.meaning.times(np.array([1 / step], object)))
+    scaled = replace(view, meaning=view.meaning.times(fractions([1 / step])))
     return _counted_in(
         round_to(builder, scaled, Grid("half_even", round(least / step), round(most / step))), step
     )
 
 
-def _counted_in(view: Activation, step: Fraction) -> Activation:
-    return replace(view, meaning=Line(np.array([step], object)), code_type=None)
+def _counted_in(view: Activation, step: Fraction, shift: Fraction = Fraction(0)) -> Activation:
+    return replace(view, meaning=Line(fractions([step]), fractions([shift])), code_type=None)
 
 
 def _in_onnx_order(builder: Builder, view: Activation, dtype: ir.DType | None) -> ir.Tensor:

@@ -19,6 +19,16 @@ def domain_of(item: onnx.NodeProto | onnx.OperatorSetIdProto) -> str:
     return "" if item.domain == "ai.onnx" else item.domain
 
 
+def check_text(model: onnx.ModelProto) -> None:
+    """Protobuf hands out bytes for a name that is not UTF-8."""
+    graph = model.graph
+    names = [item.name for items in (graph.input, graph.output, graph.initializer) for item in items]
+    for node in graph.node[: limits.NODES]:
+        names += [node.name, node.op_type, node.domain, *node.input, *node.output]
+    if not all(isinstance(name, str) for name in (graph.name, *names)):
+        raise malformed("a name is not UTF-8 text")
+
+
 def opset_of(model: onnx.ModelProto) -> int:
     version = max((entry.version for entry in model.opset_import if not domain_of(entry)), default=0)
     newest = onnx.defs.onnx_opset_version()
@@ -63,7 +73,7 @@ def without_functions(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def live_nodes(graph: onnx.GraphProto) -> list[tuple[int, onnx.NodeProto]]:
-    """The nodes that the outputs depend on, with their numbers in the file, each after those that it reads."""
+    """The nodes that the outputs depend on, numbered as in the file, each after those that it reads."""
     nodes = list(graph.node)
     makers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
     if len(makers) < sum(bool(name) for node in nodes for name in node.output):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import cast
 
 import numpy as np
 
@@ -39,9 +38,9 @@ class Grid:
 
 
 def port_type(code_type: ElementType, low: int, high: int) -> ir.DType:
-    """The type in which a port holds these codes: the file's own if it has one, else signed where it can be."""
+    """The type in which a port holds these codes: the file's own if it has one, else int8 if they fit."""
     if code_type.name in INTEGER_TYPES:
-        return cast(ir.DType, code_type.name)
+        return code_type.name
     return (
         "int8" if low >= -128 and high <= 127 and code_type.name[0] != "u" else ir.narrowest_type(low, high)
     )
@@ -130,13 +129,13 @@ def _lookup(builder: Builder, view: Activation, codes: Array, grid: Grid) -> ir.
 
 def too_wide() -> Unsupported:
     return Unsupported(
-        "it works on values that need more than 32 bits, such as an unquantised sum of differently scaled tensors",
+        "its values need more than 32 bits, as an unquantised sum of differently scaled tensors does",
         "quantise the result of each Add, and follow each Floor or Round with a Clip",
     )
 
 
 def clamp_codes(builder: Builder, view: Activation) -> Activation:
-    """The same value without bounds, if one clamp on the codes does what they do; otherwise the view itself."""
+    """The same value without bounds, if one clamp on the codes does what they do, or else the view."""
     line, source = view.meaning, view.tensor
     if not isinstance(line, Line) or line.bounds is None or (line.scale == 0).any():
         return view
@@ -162,12 +161,13 @@ def settle(builder: Builder, view: Activation) -> tuple[Activation, Line]:
     return view, view.meaning
 
 
-def round_shares(builder: Builder, shares: Shares, step: Fraction, grid: Grid) -> Activation:
-    """A softmax whose result is counted in `step`."""
-    if step < FINEST_SOFTMAX_STEP:
+def round_shares(builder: Builder, shares: Shares, grid: Grid) -> Activation:
+    """The IR's Softmax rounds to the nearest code, as does a Floor after half a step has been added."""
+    shift = shares.shift - (Fraction(1, 2) if grid.rounding == "floor" else 0)
+    if shift.denominator != 1 or not 0 < shares.gain <= 1 / FINEST_SOFTMAX_STEP:
         raise Unsupported(
-            f"it gives a softmax the scale {float(step):.3g}",
-            f"use a scale of {float(FINEST_SOFTMAX_STEP):.3g} or more",
+            f"it rounds a softmax times {float(shares.gain):.6g} plus {float(shares.shift):.6g}",
+            f"round a softmax to the nearest code, with a scale of {float(FINEST_SOFTMAX_STEP):.3g} or more",
         )
     source = shares.tensor
     powers = np.exp(-float(shares.step) * np.arange(source.high - source.low + 1))
@@ -177,8 +177,8 @@ def round_shares(builder: Builder, shares: Shares, step: Fraction, grid: Grid) -
         source,
         by=shares.softmax,
         table=np.rint(powers * 2**_SOFTMAX_TABLE_BITS).astype(np.int32),
-        gain=round(2**ir.SOFTMAX_FRACTION_BITS / step),
-        zero_point=grid.zero_point,
+        gain=round(2**ir.SOFTMAX_FRACTION_BITS * shares.gain),
+        zero_point=grid.zero_point + int(shift),
         folded=shares.folded,
     )
     return _codes(shares, tensor, grid)
@@ -191,8 +191,15 @@ def round_input(builder: Builder, value: FloatInput, grid: Grid) -> Activation:
 
     def make() -> ir.Tensor:
         output = builder.tensor(value.tensor.shape, low, high, port_type(grid.dtype, low, high))
-        fields = {"steps": value.steps, "rounding": grid.rounding, "zero_point": grid.zero_point}
-        return builder.emit(ir.Quantize, output, value.tensor, folded=value.folded, **fields)
+        return builder.emit(
+            ir.Quantize,
+            output,
+            value.tensor,
+            steps=value.steps,
+            rounding=grid.rounding,
+            zero_point=grid.zero_point,
+            folded=value.folded,
+        )
 
     if not fits_int32(low, high):
         raise too_wide()

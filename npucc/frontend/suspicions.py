@@ -10,6 +10,7 @@ from npucc import ir
 from npucc.errors import Diagnostic
 from npucc.frontend.meanings import Line
 from npucc.frontend.rounding import Grid
+from npucc.frontend.unsupported import node_label
 
 _TOLERATED_GAIN = 0.05  # TI's 4-bit layers approximate 1/area with an 8-bit multiplier
 
@@ -39,7 +40,7 @@ def _wrong_average(pool: ir.SumPool) -> Iterator[Diagnostic]:
     scale, samples = pool.requant.scale[0], pool.window.taps
     if pool.requant.rounding == "floor" and 0 < scale < 1 and abs(scale * samples - 1) > _TOLERATED_GAIN:
         yield Diagnostic(
-            f"node {pool.name!r} ({pool.source})",
+            node_label(pool.name, pool.source),
             f"it divides the sum of {samples} samples by {float(1 / scale):g}, so the result is "
             f"{float(scale * samples):.2f} times the average that training saw; npucc follows the file",
             "pool over a power of two of samples, or check the accuracy of the exported file",
@@ -55,7 +56,7 @@ def _stuck_channels(port: ir.Port, layer: ir.Conv) -> Iterator[Diagnostic]:
     if len(stuck):
         yield Diagnostic(
             f"output {port.name!r}",
-            f"{len(stuck)} of its {len(first)} channels (the first is {stuck[0]}) stay at an end of the range "
-            f"{requant.low}..{requant.high} whatever the input",
+            f"{len(stuck)} of its {len(first)} channels (the first is {stuck[0]}) stay at an end of "
+            f"the range {requant.low}..{requant.high} whatever the input",
             f"check the bias and the output scale of node {layer.name!r}",
         )

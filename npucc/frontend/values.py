@@ -11,7 +11,7 @@ import numpy as np
 
 from npucc import ir
 from npucc.frontend.meanings import Line, Meaning, condense, fractions
-from npucc.frontend.unsupported import Unsupported
+from npucc.frontend.unsupported import not_finite
 from npucc.ir import Array
 
 ElementType = np.dtype[Any]
@@ -56,9 +56,7 @@ class Constant:
             codes, scale = (fractions(condense(part)) for part in self.quantised)
             return np.asarray(codes * scale, object)
         if not np.isfinite(self.array).all():
-            raise Unsupported(
-                "a constant holds NaN or infinity", "check the training run, then export the model again"
-            )
+            raise not_finite("a constant")
         return fractions(condense(self.array))
 
     def as_codes(self) -> tuple[Array, Array] | None:
@@ -95,13 +93,23 @@ class Activation(View):
     code_type: ElementType | None = None  # that of the file's own codes, FLOAT32 in TI's form; None for sums
     function: Origin | None = None  # the node after which a table of the meaning is named
 
+    @property
+    def is_codes(self) -> bool:
+        """Whether the value is the codes themselves."""
+        return isinstance(self.meaning, Line) and self.meaning.keeps_codes and self.meaning.bounds is None
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shares(View):
-    """A softmax over the channels of `tensor`, whose codes are `step` apart. It waits for a quantiser."""
+    """`softmax * gain + shift` over the channels of `tensor`, whose codes are `step` apart."""
 
     step: Fraction
     softmax: Origin
+    gain: Fraction = Fraction(1)
+    shift: Fraction = Fraction(0)
+
+    def times(self, gain: Fraction) -> Shares:
+        return replace(self, gain=self.gain * gain, shift=self.shift * gain)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

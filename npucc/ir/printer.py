@@ -10,7 +10,7 @@ import numpy as np
 
 from npucc.ir.graph import Graph, Port
 from npucc.ir.ops import FloatStep, Op, Requant, Window
-from npucc.ir.tensor import Tensor
+from npucc.ir.tensor import Array, Tensor
 
 _SHOWN_ELSEWHERE = ("name", "inputs", "output", "source")
 
@@ -24,7 +24,8 @@ def format_graph(graph: Graph) -> str:
         conversion = (
             f" {port.conversion.kind}({', '.join(_details(port.conversion))})" if port.conversion else ""
         )
-        return f"{role} {port.name!r} {list(port.shape)} = {labels[port.tensor]}: {_type(port.tensor)}{conversion}"
+        tensor = f"{labels[port.tensor]}: {_type(port.tensor)}"
+        return f"{role} {port.name!r} {list(port.shape)} = {tensor}{conversion}"
 
     def op_line(op: Op) -> str:
         operands = ", ".join([*(labels[tensor] for tensor in op.inputs), *_details(op)])
@@ -63,15 +64,16 @@ def _summary(value: object) -> str:
             zero_point = f" + {value.zero_point}" if value.zero_point else ""
             return f"{value.rounding}(x * {_summary(value.scale)} + {_summary(value.offset)}){zero_point}"
         case FloatStep():
-            return f"{value.operator} {_span(value.constant.min(), value.constant.max())}"
+            return f"{value.operator} {_span(value.constant)}"
         case np.ndarray():
-            return f"<{_sizes(value.shape)}: {_span(value.min(), value.max())}>"
+            return f"<{_sizes(value.shape)}: {_span(value)}>"
         case (Fraction(), *_):
-            return _span(min(value), max(value))
+            return _span(np.array(value, object))
         case tuple():
             return f"[{', '.join(map(_summary, value))}]"
     return repr(value)
 
 
-def _span(least: float | Fraction, most: float | Fraction) -> str:
+def _span(values: Array) -> str:
+    least, most = values.min(), values.max()
     return f"{float(least):.6g}" if least == most else f"{float(least):.6g}..{float(most):.6g}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from npucc.frontend.node import Reader
 from npucc.frontend.operators import (
     arithmetic,
+    clipping,
     constants,
     functions,
     linear,
@@ -69,7 +70,7 @@ FAMILIES = (
             "Sub": arithmetic.subtract,
             "Mul": arithmetic.multiply,
         },
-        "Computed tensors or constants, with broadcasting. A constant costs nothing: it joins the next rounding.",
+        "Computed tensors or constants, with broadcasting. A constant joins the next rounding.",
     ),
     Family(
         {
@@ -81,10 +82,10 @@ FAMILIES = (
     ),
     Family(
         {
-            "Relu": arithmetic.relu,
-            "Clip": arithmetic.clip,
-            "Max": arithmetic.extreme,
-            "Min": arithmetic.extreme,
+            "Relu": clipping.relu,
+            "Clip": clipping.clip,
+            "Max": clipping.extreme,
+            "Min": clipping.extreme,
         },
         "Merged into a layer's clamp. Max and Min compare with a constant.",
     ),
@@ -94,6 +95,10 @@ FAMILIES = (
         "becomes one table.",
     ),
     Family({"Softmax": functions.softmax}, "Any axis, on a quantised input, computed in integers."),
+    Family(
+        {"Gather": functions.gather},
+        "Constant indices, or computed indices into a constant list, which is a table.",
+    ),
     Family({"Concat": movement.concat}, "Any axis. The inputs may have different scales."),
     Family(
         {"Pad": movement.pad}, "All modes. A constant must be a value that the input has a code for, as 0 is."
@@ -105,7 +110,6 @@ FAMILIES = (
             "Dropout": movement.dropout,
             "Expand": movement.expand,
             "Flatten": movement.flatten,
-            "Gather": movement.gather,
             "Identity": movement.identity,
             "Reshape": movement.reshape,
             "Slice": movement.take_slice,

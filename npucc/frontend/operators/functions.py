@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 
 from npucc.frontend import layout, limits
-from npucc.frontend.meanings import UNBOUNDED, Line
+from npucc.frontend.meanings import UNBOUNDED, Line, are_whole
 from npucc.frontend.node import Node
-from npucc.frontend.operators.arithmetic import pointwise
-from npucc.frontend.rounding import settle
-from npucc.frontend.unsupported import unquantised
-from npucc.frontend.values import Activation, Shares
+from npucc.frontend.operators import movement
+from npucc.frontend.operators.affine import exact
+from npucc.frontend.operators.tables import pointwise
+from npucc.frontend.rounding import Grid, round_to, settle, value_range
+from npucc.frontend.unsupported import Unsupported, unquantised
+from npucc.frontend.values import Activation, Constant, Shares, Value
 
 _HALF = Fraction(1, 2)
 
@@ -92,6 +94,27 @@ def function(node: Node, name: str = "") -> Activation:
         return Fraction(result)
 
     return replace(pointwise(node, exactly), function=node.origin)
+
+
+def gather(node: Node) -> Value:
+    """A Gather from a constant list at computed indices is a table; any other only moves elements."""
+    data = node.value(0)
+    if not isinstance(data, Constant) or len(data.shape) != 1 or isinstance(node.value(1), Constant):
+        return movement.gather(node)
+    entries = np.broadcast_to(exact(node.builder, data), data.shape)
+    least, most = value_range(node.activation(1))
+    if least < -len(entries) or most >= len(entries):
+        raise Unsupported(f"its indices can leave its list of {len(entries)} entries", "clip the indices")
+    view = replace(
+        pointwise(node.on(node.value(1)), lambda index: entries[int(index)]),
+        function=node.origin,
+        dtype=data.dtype,
+    )
+    if not are_whole(entries):
+        return view
+    return round_to(
+        node.builder, view, Grid("floor", int(entries.min()), int(entries.max()), dtype=data.dtype)
+    )
 
 
 def softmax(node: Node) -> Shares:

@@ -12,7 +12,7 @@ from npucc.frontend import layout, limits
 from npucc.frontend.builder import Builder, positions
 from npucc.frontend.meanings import Line, condense, fractions
 from npucc.frontend.node import Node
-from npucc.frontend.operators import arithmetic, windows
+from npucc.frontend.operators import affine, arithmetic, windows
 from npucc.frontend.operators.windows import Axis
 from npucc.frontend.rounding import settle
 from npucc.frontend.unsupported import Unsupported, malformed, unquantised
@@ -139,7 +139,7 @@ def _with_bias(node: Node, tensor: ir.Tensor, line: Line, index: Array) -> Activ
     bias = node.constant(2)
     if bias.shape != view.shape[1:2]:
         raise malformed(f"its bias of shape {list(bias.shape)} does not fit {view.shape[1]} output channels")
-    return arithmetic.plus(node.builder, view, bias.exact().reshape(-1, *[1] * (rank - 2)))
+    return affine.plus(node.builder, view, bias.exact().reshape(-1, *[1] * (rank - 2)))
 
 
 def conv(node: Node) -> Activation:
@@ -218,7 +218,7 @@ def conv_transpose(node: Node) -> Activation:
 
 
 def _dense(node: Node, data: Constant | View, matrix: Constant) -> Activation:
-    """`data @ matrix`. The weights follow the order in which the data is stored, so a Flatten moves nothing."""
+    """`data @ matrix`. The weights follow the data's storage order, so a Flatten moves nothing."""
     codes, scale = weight_codes(matrix)
     view, _ = settle(node.builder, node.on(data).activation())
     if codes.shape[0] != view.shape[-1]:
@@ -261,14 +261,10 @@ def gemm(node: Node) -> Value:
     if len(a.shape) != 2 or len(b.shape) != 2:
         raise malformed("its inputs are not matrices")
     alpha, beta = (Fraction(node.attributes.get(name, 1)) for name in ("alpha", "beta"))
-    view = arithmetic.times(node.builder, node.on(matmul(node.on(a, b))).activation(), fractions([alpha]))
+    view = affine.times(node.builder, node.on(matmul(node.on(a, b))).activation(), fractions([alpha]))
     if not node.has(2):
         return view
     bias = node.value(2)
     if isinstance(bias, Constant):
-        return arithmetic.plus(
-            node.builder, view, np.asarray(arithmetic.exact(node.builder, bias) * beta, object)
-        )
-    return arithmetic.add(
-        node.on(view, arithmetic.times(node.builder, node.activation(2), fractions([beta])))
-    )
+        return affine.plus(node.builder, view, np.asarray(affine.exact(node.builder, bias) * beta, object))
+    return arithmetic.add(node.on(view, affine.times(node.builder, node.activation(2), fractions([beta]))))

@@ -13,7 +13,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from npucc.frontend import layout, limits
 from npucc.frontend.builder import positions
 from npucc.frontend.joining import join
-from npucc.frontend.meanings import Line
 from npucc.frontend.node import Node
 from npucc.frontend.rounding import settle
 from npucc.frontend.unsupported import Unsupported, malformed, unquantised
@@ -146,7 +145,7 @@ def concat(node: Node) -> Value:
     if len(values) == 1:
         return values[0]
     joined = Joined(tuple(values), axis, node.origin)
-    plain_codes = (isinstance(v, Activation) and layout.same_meaning(v.meaning, Line()) for v in values)
+    plain_codes = (isinstance(v, Activation) and v.is_codes for v in values)
     return join(node.builder, joined) if all(plain_codes) else joined
 
 

@@ -22,7 +22,7 @@ def _real(node: Node, first: int, axis: int = 1) -> Value:
 
 
 def _codes(node: Node, value: Value, first: int) -> Value:
-    """Quantise with the scale at position `first` and the zero point after it; by default, 0 of the input's type."""
+    """Quantise with the scale at position `first` and the zero point after it, which defaults to 0."""
     zero_point = node.value(first + 1) if node.has(first + 1) else Constant(np.zeros((), node.value().dtype))
     return quantizers.quantize(replace(node, inputs=(value, node.value(first), zero_point), attributes={}))
 

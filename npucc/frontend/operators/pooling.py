@@ -14,7 +14,7 @@ from npucc.frontend import layout
 from npucc.frontend.builder import is_identity, positions
 from npucc.frontend.meanings import Line, Table, condense, fractions
 from npucc.frontend.node import Node
-from npucc.frontend.operators import arithmetic, windows
+from npucc.frontend.operators import affine, arithmetic, windows
 from npucc.frontend.operators.windows import Axis
 from npucc.frontend.rounding import Grid, clamp_codes, round_to, settle
 from npucc.frontend.unsupported import Unsupported, malformed, unquantised
@@ -44,8 +44,13 @@ def _as_onnx(pooled: Activation, rank: int) -> Activation:
 
 
 def max_pool(node: Node) -> Activation:
-    view, axes = _windowed(node, clamp_codes(node.builder, node.activation()))
+    view, axes = _windowed(node, _for_max(node, node.activation()))
     return _as_onnx(_greatest(node, view, axes), len(view.shape))
+
+
+def _for_max(node: Node, view: Activation) -> Activation:
+    """A clamp on codes joins their producer. One on raw sums waits for their rounding."""
+    return view if view.tensor in node.builder.sums else clamp_codes(node.builder, view)
 
 
 def _greatest(node: Node, view: Activation, axes: tuple[Axis, Axis]) -> Activation:
@@ -121,8 +126,8 @@ def reduce(node: Node) -> Value:
     kind = node.origin.op_type.removeprefix("Reduce")
     if kind == "Min":
         minus_one = fractions([-1])
-        view = _reduced(node, arithmetic.times(node.builder, view, minus_one), chosen, "Max")
-        view = arithmetic.times(node.builder, view, minus_one)
+        view = _reduced(node, affine.times(node.builder, view, minus_one), chosen, "Max")
+        view = affine.times(node.builder, view, minus_one)
     else:
         view = arithmetic.no_wrapping(_reduced(node, view, chosen, kind))
     return view if node.attributes.get("keepdims", 1) else replace(view, index=view.index.squeeze(chosen))
@@ -132,7 +137,7 @@ def _reduced(node: Node, view: Activation, axes: Sequence[int], kind: str) -> Ac
     """The "Max", "Mean" or "Sum" over these axes, which are kept with size 1."""
     if kind == "Mean" and view.dtype.kind != "f":
         raise Unsupported("it averages integers", "average in float and quantise the result")
-    view = clamp_codes(node.builder, view) if kind == "Max" else settle(node.builder, view)[0]
+    view = _for_max(node, view) if kind == "Max" else settle(node.builder, view)[0]
     kept = [axis for axis in range(len(view.shape)) if axis not in axes]
     grid = layout.matrix(view, kept)
     rows, columns = layout.storage_order(view, grid)

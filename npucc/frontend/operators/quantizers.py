@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import onnx
@@ -13,10 +14,10 @@ from npucc.frontend.joining import join
 from npucc.frontend.meanings import Line, are_whole, condense
 from npucc.frontend.node import Node
 from npucc.frontend.operators import float_stage
-from npucc.frontend.operators.arithmetic import exact, plus, times
+from npucc.frontend.operators.affine import exact, plus, times
 from npucc.frontend.operators.constants import cast_constant
 from npucc.frontend.rounding import Grid, round_shares, round_to, value_range
-from npucc.frontend.unsupported import Unsupported, malformed, unquantised
+from npucc.frontend.unsupported import Unsupported, malformed, not_finite, unquantised
 from npucc.frontend.values import (
     FLOAT32,
     Activation,
@@ -49,7 +50,7 @@ def _parameters(node: Node, shape: tuple[int, ...], *, may_be_zero: bool = False
             return array.reshape(())
         axis, block = node.axis(len(shape), 1), node.attributes.get("block_size", 0)
         if block > 0 and array.shape == (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :]):
-            return array.take(np.arange(shape[axis]) // block, axis)
+            return np.asarray(array.take(np.arange(shape[axis]) // block, axis))
         if array.shape != (shape[axis],):
             raise malformed(
                 f"{array.size} scales or zero points do not fit axis {axis} of the shape {list(shape)}"
@@ -87,7 +88,7 @@ def quantize(node: Node) -> Constant | Activation:
     scale, zero_point = _parameters(node, value.shape)
     if isinstance(value, Constant):
         if np.isnan(value.array).any():
-            raise Unsupported("the weights hold NaN", "check the training run, then export the model again")
+            raise not_finite("its constant input")
         codes = np.clip(np.rint(value.array.astype(np.float32) / scale) + zero_point, low, high)
         return Constant(np.asarray(codes).astype(np.int64).astype(dtype))
     if condense(zero_point).size > 1:
@@ -97,7 +98,7 @@ def quantize(node: Node) -> Constant | Activation:
         return float_stage.quantise(node, float_stage.step(value, "/", scale), grid)
     steps = exact(node.builder, Constant(scale))
     if isinstance(value, Shares) and steps.size == 1:
-        return round_shares(node.builder, value, steps.item(), grid)
+        return round_shares(node.builder, value.times(1 / steps.item()), grid)
     return round_to(node.builder, times(node.builder, node.activation(), np.asarray(1 / steps, object)), grid)
 
 
@@ -122,16 +123,20 @@ def round_off(node: Node) -> Value:
     value = node.value()
     if isinstance(value, FloatInput):
         return replace(value, rounding=value.rounding or rounding)
+    if isinstance(value, Shares):
+        return round_shares(node.builder, value, _roomy(rounding, value.shift, value.shift + value.gain))
     view = node.activation()
     if _holds_its_codes(view):
         return view
     least, most = value_range(view)
-    low, high = math.floor(least), math.ceil(most)
-    if (
-        view.tensor in node.builder.sums
-    ):  # leave room, so that the layer's range is the one that the Clip states
-        low, high = min(low, -(2**15)), max(high, 2**15 - 1)
-    return round_to(node.builder, view, Grid(rounding, low, high))
+    if view.tensor in node.builder.sums:
+        return round_to(node.builder, view, _roomy(rounding, least, most))
+    return round_to(node.builder, view, Grid(rounding, math.floor(least), math.ceil(most)))
+
+
+def _roomy(rounding: ir.Rounding, least: Fraction, most: Fraction) -> Grid:
+    """With room to spare, so that the layer's range ends up as the one that the Clip states."""
+    return Grid(rounding, min(math.floor(least), -(2**15)), max(math.ceil(most), 2**15 - 1))
 
 
 def _holds_its_codes(view: Activation) -> bool:

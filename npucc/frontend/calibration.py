@@ -1,0 +1,139 @@
+"""Quantises a float model with onnxruntime's quantiser, and measures what that costs in accuracy."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from npucc.errors import NpuccError, refusal
+from npucc.frontend.accuracy import OutputError, output_error
+from npucc.frontend.files import name_of, read_model
+from npucc.frontend.operators import functions
+from npucc.frontend.survey import Survey
+from npucc.ir import Array
+from npucc.oracle import Oracle
+from npucc.samples import read_samples
+
+_PER_CHANNEL_OPSET = 13
+# These get a quantiser on each side, and Relu and Clip become its bounds. All else is folded exactly.
+_LAYERS = {
+    *("Conv", "ConvTranspose", "Gemm", "MatMul", "Softmax", "Relu", "Clip"),
+    *("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"),
+    *("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"),
+    *(functions.FUNCTIONS.keys() - {"Pow", "PRelu"}),
+}
+_LAYERS_OF_TWO_TENSORS = {"Add", "Sub", "Mul", "Sum"}
+Feed = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    model: onnx.ModelProto
+    errors: tuple[OutputError, ...]
+
+
+def calibrate(source: Path | onnx.ModelProto, samples: Path | Array | Mapping[str, Array]) -> Calibration:
+    """int8 activations from the samples' least and greatest values, and int8 weights for each channel."""
+    where = name_of(source)
+    survey = Survey(read_model(source), where)
+    shapes = survey.float_inputs()
+    arrays = [np.asarray(array, np.float32) for array in read_samples(samples, shapes).inputs]
+    if not all(np.isfinite(array).all() for array in arrays):
+        place = samples if isinstance(samples, Path) else "the samples"
+        raise refusal(place, "a sample holds NaN or infinity", "calibrate on finite samples")
+    feeds = [dict(zip(shapes, sample, strict=True)) for sample in zip(*arrays, strict=True)]
+    with _onnxruntime_at_work(where) as folder:
+        model = _prepared(survey.model, shapes)
+        expected = Oracle(model).outputs(arrays)
+        if not all(np.isfinite(output).all() for output in expected):
+            raise refusal(
+                where, "it gives NaN or infinity on the samples", "check the weights and the samples"
+            )
+        quantised = _quantised(_simplified(model, folder), feeds, folder)
+        found = Oracle(quantised).outputs(arrays)
+    names = (output.name for output in model.graph.output)
+    return Calibration(quantised, tuple(map(output_error, names, expected, found)))
+
+
+@contextmanager
+def _onnxruntime_at_work(where: str) -> Iterator[Path]:
+    """A folder for the quantiser's files. Its advice, which is not meant for npucc's users, is silenced."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with tempfile.TemporaryDirectory(prefix="npucc-") as folder:
+            yield Path(folder)
+    except NpuccError:
+        raise
+    except Exception as error:  # onnxruntime's errors share no other base class
+        cause = f"onnxruntime could not quantise it: {' '.join(str(error).split())}"
+        raise refusal(
+            where, cause, "check that onnxruntime runs the model, or quantise it yourself"
+        ) from None
+    finally:
+        logging.disable(level)
+
+
+def _prepared(original: onnx.ModelProto, shapes: Mapping[str, Sequence[int]]) -> onnx.ModelProto:
+    """A copy with a batch of 1, whose weights are not also listed as inputs, so that they can be folded."""
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    del model.graph.input[:], model.graph.value_info[:]
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+        for name, shape in shapes.items()
+    )
+    opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    if opset < _PER_CHANNEL_OPSET:
+        model = onnx.version_converter.convert_version(model, _PER_CHANNEL_OPSET)
+    model.ir_version = onnx.helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+    return model
+
+
+def _simplified(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
+    """With constants folded and each BatchNormalization after a Conv merged into its weights."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # errors arrive as exceptions
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(folder / "simplified.onnx")
+    onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    simplified = onnx.load(options.optimized_model_filepath)
+    for number, node in enumerate(simplified.graph.node):
+        node.name = node.name or f"{node.op_type}_{number}"
+    return simplified
+
+
+def _quantised(model: onnx.ModelProto, feeds: Sequence[Feed], folder: Path) -> onnx.ModelProto:
+    from onnxruntime import quantization
+
+    class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+        remaining = iter(feeds)
+
+        def get_next(self) -> Feed | None:
+            return next(self.remaining, None)
+
+    weights = {tensor.name for tensor in model.graph.initializer}
+    with_constants = [
+        node.name
+        for node in model.graph.node
+        if node.op_type in _LAYERS_OF_TWO_TENSORS and weights.intersection(node.input)
+    ]
+    quantization.quantize_static(
+        model,
+        folder / "quantised.onnx",
+        Reader(),
+        per_channel=True,
+        op_types_to_quantize=sorted(_LAYERS | _LAYERS_OF_TWO_TENSORS),
+        nodes_to_exclude=with_constants,
+        extra_options={"ForceQuantizeNoInputCheck": True},
+    )
+    return onnx.load(folder / "quantised.onnx")
