@@ -28,10 +28,7 @@ struct npucc_conv {
 };
 
 /* Kept out of line, where the loops have the core's few registers to themselves. */
-#ifdef __GNUC__
-__attribute__((noinline))
-#endif
-static void npucc_sum_batch(const struct npucc_conv *conv, struct npucc_batch *batch, const uint8_t *input)
+NPUCC_OUT_OF_LINE void npucc_sum_batch(const struct npucc_conv *conv, struct npucc_batch *batch, const uint8_t *input)
 {
     for (uint32_t i = 0; i < batch->size; ++i) {
         ((volatile int32_t *)batch->sums)[i] = 0; /* or compilers call memset, which is as large as all this */
@@ -44,10 +41,7 @@ static void npucc_sum_batch(const struct npucc_conv *conv, struct npucc_batch *b
     }
 }
 
-#ifdef __GNUC__
-__attribute__((noinline))
-#endif
-static void npucc_conv_rows(const void *input, void *output, int32_t first, int32_t count,
+NPUCC_OUT_OF_LINE void npucc_conv_rows(const void *input, void *output, int32_t first, int32_t count,
                             const struct npucc_conv *conv)
 {
     struct npucc_batch batch;

@@ -2,9 +2,21 @@
  * is arithmetic, and conversion to a signed type wraps. */
 #ifdef __GNUC__
 #define NPUCC_INLINE static inline __attribute__((always_inline, unused))
+#define NPUCC_OUT_OF_LINE static __attribute__((noinline))
+#define NPUCC_OPAQUE(variable) __asm__("" : "+r"(variable)) /* the optimiser forgets what it holds */
+#define NPUCC_IS_KNOWN(value) __builtin_constant_p(value)
+#define NPUCC_MAY_ALIAS __attribute__((may_alias))
 #else
 #define NPUCC_INLINE static inline
+#define NPUCC_OUT_OF_LINE static
+#define NPUCC_OPAQUE(variable) (void)(variable)
+#define NPUCC_IS_KNOWN(value) 0
+#define NPUCC_MAY_ALIAS
 #endif
+
+/* The arena's bytes hold one type after another. */
+typedef int16_t NPUCC_MAY_ALIAS npucc_int16_t;
+typedef int32_t NPUCC_MAY_ALIAS npucc_int32_t;
 
 NPUCC_INLINE int32_t npucc_min(int32_t a, int32_t b) { return a < b ? a : b; }
 
@@ -13,6 +25,30 @@ NPUCC_INLINE int32_t npucc_max(int32_t a, int32_t b) { return a > b ? a : b; }
 NPUCC_INLINE int32_t npucc_clamp(int32_t value, int32_t low, int32_t high)
 {
     return npucc_min(npucc_max(value, low), high);
+}
+
+/* The same without branches, which take four cycles from flash. value - low must not overflow. */
+NPUCC_INLINE int32_t npucc_saturate(int32_t value, int32_t low, int32_t high)
+{
+    int32_t excess = value - low, sign = excess >> 31;
+    NPUCC_OPAQUE(sign);
+    excess = (excess & ~sign) - (high - low);
+    sign = excess >> 31;
+    NPUCC_OPAQUE(sign);
+    return (excess & sign) + high;
+}
+
+/* Keeps a constant in a register or on the stack, where a loop would read it from flash at every turn. */
+NPUCC_INLINE int32_t npucc_held(int32_t value)
+{
+    NPUCC_OPAQUE(value);
+    return value;
+}
+
+/* The signed number in `bits` bits of a byte, from bit `lowest` up. */
+NPUCC_INLINE int32_t npucc_field(int32_t byte, int32_t lowest, int32_t bits)
+{
+    return (int32_t)((uint32_t)byte << (32 - bits - lowest)) >> (32 - bits);
 }
 
 /* sum + a * b, modulo 2^32 */

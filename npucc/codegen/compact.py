@@ -19,7 +19,7 @@ from npucc.ir import Array
 
 _TAP_LOOPS = 3
 _BATCH = 16
-_WORD_LOOP_MACS = 20_000  # a smaller layer is not worth the flash of the loop that reads whole words
+_WORD_LOOP_MACS = 8000  # a smaller layer is not worth the flash of the loop that reads whole words
 _WORD_LOOP_LENGTH = 12
 _SIGNED_FIELDS = ("low", "high", "zero_point", "centre", "weight_base")
 
@@ -34,11 +34,11 @@ class _Loop:
 
 
 def compact_kernel(layer: Layer) -> Kernel:
-    """The shared loop, or TVM's code for the few layers that a descriptor cannot express and for other ops."""
+    """The shared loop, or TVM's small code for other ops and for what a descriptor cannot express."""
     op = layer.op
     if isinstance(op, ir.Conv) and op.inputs[0].itemsize == op.output.itemsize == 1:
-        return _described(layer, op) or tvm_kernel(layer)
-    return tvm_kernel(layer)
+        return _described(layer, op) or tvm_kernel(layer, small=True)
+    return tvm_kernel(layer, small=True)
 
 
 def _described(layer: Layer, op: ir.Conv) -> Kernel | None:
@@ -56,16 +56,16 @@ def _described(layer: Layer, op: ir.Conv) -> Kernel | None:
     finish = render("compact_finish.c.j2", name=finish_name, form=forms.kind.__name__, words=records.shape[1])
     shared = {
         "integer": Source("c", runtime_text("integer.c"), 0),
-        "npucc_conv_rows": Source("c", runtime_text("compact_conv.c"), 300),
+        "npucc_conv_rows": Source("c", runtime_text("compact_conv.c"), 350),
         multiply_name: multiply,
-        finish_name: Source("c", finish, 90),
+        finish_name: Source("c", finish, 100),
     }
     pointers = {"weights": "weights", "requant": "requant", "multiply": multiply_name, "finish": finish_name}
     if axes:
         shared["npucc_clip"] = Source("c", runtime_text("compact_padding.c"), 200)
         pointers["clip"] = "npucc_clip"
     constant_bytes = weights.data.nbytes + records.nbytes
-    own_flash = constant_bytes + (128 if axes else 92)
+    own_flash = constant_bytes + (124 if axes else 88)
 
     def sources() -> tuple[Source, ...]:
         text = render(
@@ -92,7 +92,7 @@ def _described(layer: Layer, op: ir.Conv) -> Kernel | None:
         lambda rows: 60 + rows * row_cycles,
         flash=own_flash + sum(source.flash for source in shared.values()),
         constant_bytes=constant_bytes,
-        stack=256,
+        stack=288,
         shared=tuple((name, source.flash) for name, source in shared.items()),
     )
 
@@ -194,7 +194,7 @@ def _multiply(op: ir.Conv, inner: _Loop, weights: PackedWeights, x_channel: int)
     name = "_".join([f"npucc_multiply_{dtype}_w{weights.bits}", *(key for key, on in features.items() if on)])
     text = render("compact_multiply.c.j2", name=name, code_type=c_type(dtype), bits=weights.bits, **features)
     cycles = (9 if by_words else 15) + based + centred + 2 * (weights.bits < 8)
-    return name, Source("c", text, 190 if by_words else 100), cycles
+    return name, Source("c", text, 220 if by_words else 130), cycles
 
 
 def _fits(fields: dict[str, Any]) -> bool:

@@ -16,10 +16,10 @@ _LEAST_SAVING = 32  # bytes; about the code that unpacks narrower weights
 
 @dataclass(frozen=True, eq=False)
 class PackedWeights:
-    """Channel c's weights are `base[c]` plus a field of `data[c // lanes]`.
+    """Channel c's weights are `base[c]` plus a signed field of `data[c // lanes]`.
 
-    Below 8 bits, neighbouring channels share bytes, the first in the lowest bits, and fields are unsigned.
-    A loop over one channel's weights then needs the same shift at every step.
+    Below 8 bits, neighbouring channels share bytes, the first in the lowest bits. A loop
+    over one channel's weights then needs the same shift at every step.
     """
 
     data: Array  # (channels / lanes, weights of a channel)
@@ -37,23 +37,25 @@ def pack_weights(op: ir.Conv) -> PackedWeights:
     signed = narrowed([-1, weights.min(), weights.max()]).dtype
     best = PackedWeights(weights.astype(signed), 8 * signed.itemsize, zero)
     for bits in (8, 4, 2):
-        for least in (zero + weights.min(), weights.min(axis=1)):
-            if (weights - least[:, None]).max() >> bits == 0:
-                packed = _packed(weights - least[:, None], bits, least)
-                bases = narrowed(least).nbytes if np.ptp(least) else 0
+        half = 1 << bits - 1
+        for base in (zero, zero + weights.min() + half, weights.min(axis=1) + half):
+            fields = weights - base[:, None]
+            if -half <= fields.min() and fields.max() < half:
+                packed = PackedWeights(_in_lanes(fields, bits), bits, base)
+                bases = narrowed(base).nbytes if np.ptp(base) else 0
                 if packed.data.nbytes + bases + _LEAST_SAVING <= best.data.nbytes:
                     best = packed
                 break
     return best
 
 
-def _packed(fields: Array, bits: int, least: Array) -> PackedWeights:
-    if bits == 8:
-        return PackedWeights((fields - 128).astype(np.int8), bits, least + 128)
+def _in_lanes(fields: Array, bits: int) -> Array:
     lanes = 8 // bits
-    by_lane = np.pad(fields, [(0, -len(fields) % lanes), (0, 0)]).reshape(-1, lanes, fields.shape[1])
-    data = (by_lane << bits * np.arange(lanes)[:, None]).sum(axis=1)
-    return PackedWeights(data.astype(np.uint8), bits, least)
+    by_lane = np.pad(fields % (1 << bits), [(0, -len(fields) % lanes), (0, 0)]).reshape(
+        -1, lanes, fields.shape[1]
+    )
+    data: Array = (by_lane << bits * np.arange(lanes)[:, None]).sum(axis=1)
+    return data.astype(np.int8 if lanes == 1 else np.uint8)
 
 
 def padding(op: ir.Conv | ir.MaxPool | ir.SumPool, axis: int) -> tuple[bool, bool]:

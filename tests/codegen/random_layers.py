@@ -16,7 +16,7 @@ def pick(rng, options):
 
 
 def shape(rng):
-    return ir.Shape(*(int(rng.integers(1, most)) for most in (9, 6, 7)))
+    return ir.Shape(int(rng.integers(1, 9)), int(rng.integers(1, 6)), pick(rng, [1, 2, 3, 4, 5, 8, 24]))
 
 
 def tensor(rng, dims, codes=None):
@@ -234,7 +234,7 @@ MAKERS = (
 
 def layout(rng, of):
     if rng.random() < 0.5:
-        return Layout.packed(of)
+        return Layout.packed(of, in_arena=True)
     strides, stride = [0, 0, 0], 1
     for axis in rng.permutation(3):
         strides[axis] = stride

@@ -10,6 +10,7 @@ from npucc import ir
 from npucc.codegen.kernel import Layer, Layout
 from npucc.codegen.tvm import tvm_kernel
 from npucc.codegen.tvm.tidy import tidy
+from npucc.codegen.tvm.words import on_words
 from tests.codegen import random_layers
 from tests.codegen.random_layers import MAKERS, random_layer
 from tests.codegen.sanitised import check_against_interpreter
@@ -17,13 +18,27 @@ from tests.codegen.sanitised import check_against_interpreter
 SEEDS = 30
 
 
-def packed_layer(op):
-    return Layer(op, "layer", tuple(map(Layout.packed, op.inputs)), Layout.packed(op.output))
+def packed_layer(op, symbol="layer", in_arena=False):
+    return Layer(
+        op,
+        symbol,
+        tuple(Layout.packed(x, in_arena=in_arena) for x in op.inputs),
+        Layout.packed(op.output, in_arena=in_arena),
+    )
 
 
 @pytest.mark.parametrize("maker", MAKERS)
 def test_kernels_equal_the_interpreter(maker, tmp_path):
-    kernels = [tvm_kernel(random_layer(maker, seed)) for seed in range(SEEDS)]
+    kernels = [tvm_kernel(random_layer(maker, seed), small=seed % 4 == 3) for seed in range(SEEDS)]
+    check_against_interpreter(kernels, tmp_path)
+
+
+@pytest.mark.parametrize("maker", [random_layers.max_pool, random_layers.concat, random_layers.rearrange])
+def test_aligned_bytes_go_four_at_a_time(maker, tmp_path):
+    layers = (packed_layer(random_layer(maker, seed).op, f"f{seed}", in_arena=True) for seed in range(150))
+    kernels = [tvm_kernel(layer) for layer in layers if on_words(layer)]
+    assert {kernel.layer.op.output.dtype for kernel in kernels} == {"int8", "uint8"}
+    assert all("npucc_int32_t *y" in kernel.sources()[-1].text for kernel in kernels)
     check_against_interpreter(kernels, tmp_path)
 
 

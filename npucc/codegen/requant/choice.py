@@ -20,7 +20,7 @@ from npucc.errors import NpuccError, refusal
 Form = Shift | ShiftEven | Split | Wide | Linear | WideSum
 _Channel = TypeVar("_Channel", bound=Plane)
 
-_MOST_TRIALS = 1 << 22  # operand combinations that a layer's Linear forms may cost
+_MOST_TRIALS = 1 << 21  # operand combinations that a layer's Linear forms may cost
 
 
 @dataclass(frozen=True)

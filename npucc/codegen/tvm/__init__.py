@@ -12,9 +12,12 @@ from npucc.codegen.tvm.plan import make_plan
 __all__ = ["tvm_kernel"]
 
 
-def tvm_kernel(layer: Layer, *, static: bool = False) -> Kernel:
-    """The kernel for any op but Constant. With `static`, only its own file can call it."""
-    plan = make_plan(layer)
+def tvm_kernel(layer: Layer, *, small: bool = False, static: bool = False) -> Kernel:
+    """The kernel for any op but Constant.
+
+    A `small` one unrolls next to nothing. Only its own file can call a `static` one.
+    """
+    plan = make_plan(layer, small=small)
     own_flash = estimate.code_bytes(plan) + plan.constant_bytes
 
     def sources() -> tuple[Source, ...]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from tvm import te, tirx
+from tvm import s_tir, te, tirx
 
 from npucc import ir
 from npucc.codegen.kernel import Layout
@@ -13,6 +14,7 @@ from npucc.codegen.tvm.function import Function, Strided, call
 from npucc.codegen.tvm.lowering import Expr, cast
 from npucc.codegen.tvm.requantize import requantize
 
+_UNROLL = 4
 _FLOAT_FUNCTIONS = {"+": "float_add", "*": "float_mul", "/": "float_div"}
 
 
@@ -136,8 +138,15 @@ def _nest(
     def element(*indices: Expr) -> Expr:
         return cast(value(*(cast(own.at(indices), "int32") for own in positions)), function.output.dtype)
 
+    def unroll(stage: s_tir.Schedule) -> None:
+        # Where rows were merged in, the innermost extent is the row count times this.
+        run = merged[-1] if isinstance(merged[-1], int) else math.prod(extents[1:])
+        if function.plan.unrolls_elements and run % _UNROLL == 0:
+            innermost = stage.get_loops(stage.get_sblock("result"))[-1]
+            stage.unroll(stage.split(innermost, [None, _UNROLL])[1])
+
     names = [f"i{loop}" for loop in range(len(merged))] if len(merged) > 1 else ["i"]
-    function.store(te.compute(merged, element, "result", varargs_names=names), target)
+    function.store(te.compute(merged, element, "result", varargs_names=names), target, unroll)
 
 
 def _merged(

@@ -1,4 +1,4 @@
-"""Rough costs of TVM's kernels on a Cortex-M0+, from runs of Clang's -Os code on the emulator."""
+"""Rough costs of TVM's kernels on a Cortex-M0+, fitted to runs of Clang's -Os code on the emulator."""
 
 from __future__ import annotations
 
@@ -10,50 +10,56 @@ from npucc.codegen.portable_conv import is_padded
 from npucc.codegen.tvm.plan import Plan
 
 _CALL_CYCLES = 40
-_REQUANT_CYCLES = {rq.Shift: 12, rq.ShiftEven: 18, rq.Split: 22, rq.Linear: 18, rq.Wide: 300, rq.WideSum: 560}
-_FLOAT_STEP_CYCLES = {"+": 90, "*": 130, "/": 400}
+_REQUANT_CYCLES = {rq.Shift: 8, rq.ShiftEven: 14, rq.Split: 22, rq.Linear: 19, rq.Wide: 420, rq.WideSum: 800}
+_FLOAT_STEP_CYCLES = {"+": 150, "*": 200, "/": 480}
 
 
 def cycles(plan: Plan) -> Callable[[int], float]:
     op = plan.layer.op
     outputs = op.output.shape.columns * op.output.shape.channels
+    row_cycles = outputs * _cycles_per_output(plan)
     if plan.sums is None:
-        row_cycles = outputs * _cycles_per_output(plan)
         return lambda rows: _CALL_CYCLES + rows * row_cycles
-    all_rows = op.inputs[0].shape.rows
-    row_cycles = outputs * _cycles_per_output(plan) / all_rows
-    return lambda rows: _CALL_CYCLES + outputs * 20 + rows * row_cycles
+    # A global pool counts input rows, and each call loads and stores its sums.
+    return lambda rows: _CALL_CYCLES + 20 * outputs + row_cycles * rows / op.inputs[0].shape.rows
 
 
 def _cycles_per_output(plan: Plan) -> float:
     op = plan.layer.op
-    work: float = 12 + 5 * len(op.inputs[1:2])
+    work: float = (3 if plan.unrolls_elements else 8) + 3 * len(op.inputs[:2]) + 7 * _tables(plan)
     if plan.forms:
         wide_share = len(plan.forms.wide) / len(plan.forms.channels)
         work += (1 - wide_share) * _REQUANT_CYCLES[plan.forms.kind] + wide_share * _REQUANT_CYCLES[rq.Wide]
-    work += 7 * sum(map(plan.varies, plan.constants))
     match op:
         case ir.Conv():
-            work += op.weights[0].size * (16 if plan.weights and plan.weights.lanes > 1 else 13)
-            work += 12 * op.window.taps
+            is_packed = plan.weights is not None and plan.weights.lanes > 1
+            work += op.weights[0].size * (11.5 + 3 * is_packed + 4 * plan.small) + 5 * op.window.taps
+        case ir.MaxPool() if plan.is_on_words:
+            work += 16 * op.window.taps
         case ir.MaxPool() | ir.SumPool():
-            work += op.window.taps * (10 if is_padded(op) else 7)
+            has_inner_loop = op.window.kernel[1] == 1 and op.window.taps > plan.most_unrolled_taps
+            work += op.window.taps * (11 if has_inner_loop else 6)
         case ir.Softmax():
-            work += 300
+            work += 260
         case ir.Quantize() | ir.Dequantize():
-            work += 50 + sum(_FLOAT_STEP_CYCLES[step.operator] for step in op.steps)
+            work += 80 + sum(_FLOAT_STEP_CYCLES[step.operator] for step in op.steps)
     return work
 
 
 def code_bytes(plan: Plan) -> int:
     op = plan.layer.op
-    size = 40 * len(op.inputs) + 12 * sum(map(plan.varies, plan.constants)) + (50 if plan.forms else 0)
+    element = 8 * len(op.inputs) + 12 * _tables(plan) + (24 if plan.forms else 0)
     if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
-        size += 200 if is_padded(op) else 90
-    return size + (120 if isinstance(op, ir.Softmax) else 0)
+        unrolled = min(op.window.taps, plan.most_unrolled_taps) * (24 if plan.is_on_words else 6)
+        return 70 + element + unrolled + 60 * is_padded(op)
+    calls = 140 * isinstance(op, ir.Quantize) + 270 * isinstance(op, ir.Softmax)
+    return 24 + element * (4 if plan.unrolls_elements else 1) + calls
 
 
 def stack_bytes(plan: Plan) -> int:
-    op = plan.layer.op
-    calls_helpers = len(plan.runtime) > 1
-    return (104 if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool) else 56) + (96 if calls_helpers else 0)
+    own = {ir.Conv: 112, ir.MaxPool: 88, ir.SumPool: 72}.get(type(plan.layer.op), 64)
+    return own + (80 if plan.calls_helpers else 0)
+
+
+def _tables(plan: Plan) -> int:
+    return sum(map(plan.varies, plan.constants))

@@ -120,12 +120,14 @@ class Function:
         for name, parameter in (self._parameters | {"y": "output", "sums": "scratch"}).items():
             qualifier = "const " if name in self._parameters else ""
             if name in used:
-                head.append(f"{qualifier}{c_type(self._arrays[name].dtype)} *{name} = {parameter};")
+                element = c_type(self._arrays[name].dtype)
+                element = f"npucc_{element}" if element in ("int16_t", "int32_t") else element
+                head.append(f"{qualifier}{element} *{name} = {parameter};")
             else:
                 head.append(f"(void){parameter};")
         head += [f"(void){name};" for name in ("first", "count") if name not in used]
 
-        layer = self.plan.layer
+        layer = self.plan.given
         inputs = "".join(f"const void *{parameter}, " for parameter in self._parameters.values())
         signature = f"{layer.symbol}({inputs}void *output, int32_t first, int32_t count, void *scratch)"
         statements = textwrap.indent("\n".join([*head, "", body]), "    ")

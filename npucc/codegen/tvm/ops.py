@@ -61,7 +61,7 @@ def _softmax(function: Function, op: ir.Softmax) -> None:
             )
 
         i, j = te.reduce_axis((0, channels), "i"), te.reduce_axis((0, channels), "j")
-        greatest = te.compute((), lambda: windows.maximum(op.inputs[0].dtype)(code(i), axis=i), "greatest")
+        greatest = te.compute((), lambda: windows.maximum(op.inputs[0].low)(code(i), axis=i), "greatest")
         total = te.compute((), lambda: te.sum(cast(power(j), "int64"), axis=j), "total")
         place = Strided(row * target.row + column * target.column, (target.channel,))
         function.store(te.compute((channels,), share, "result"), place)

@@ -13,10 +13,12 @@ from npucc.codegen.c_text import narrowed, runtime_text
 from npucc.codegen.kernel import Layer, Source
 from npucc.codegen.portable_conv import PackedWeights, fit_centred, is_padded, pack_weights
 from npucc.codegen.tvm.gather import Gather, factor
+from npucc.codegen.tvm.words import on_words
 from npucc.ir import Array
 
 # The flash that each soft-float routine brings in from libgcc.
 _SOFT_FLOAT_BYTES = {"+": 820, "*": 600, "/": 540}
+_LEAST_UNROLLED_ELEMENTS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,33 @@ class Plan:
     forms: rq.Forms | None = None
     weights: PackedWeights | None = None
     gather: Gather | None = None
+    small: bool = False  # whether flash matters more than cycles
+    on_bytes: Layer | None = None  # the caller's layer, if `layer` restates it on words
     sums: np.dtype[Any] | None = None  # the type in which a global pool keeps them between calls
+
+    @property
+    def given(self) -> Layer:
+        return self.on_bytes or self.layer
+
+    @property
+    def is_on_words(self) -> bool:
+        return self.on_bytes is not None
+
+    @property
+    def calls_helpers(self) -> bool:
+        return any(source.flash for source in self.runtime)
+
+    @property
+    def unrolls_elements(self) -> bool:
+        return (
+            not self.small
+            and self.layer.op.output.shape.size >= _LEAST_UNROLLED_ELEMENTS
+            and not self.calls_helpers
+        )
+
+    @property
+    def most_unrolled_taps(self) -> int:
+        return 3 if self.small else 9
 
     def varies(self, name: str) -> bool:
         values = self.constants[name]
@@ -46,7 +74,9 @@ class Plan:
             operators = {step.operator for step in op.steps}
             flash["float_steps.c"] = 100 + sum(_SOFT_FLOAT_BYTES[operator] for operator in operators)
         if isinstance(op, ir.Quantize):
-            flash["float_to_int.c"] = 110
+            flash["float_to_int.c"] = 100
+        if isinstance(op, ir.MaxPool) and self.is_on_words:
+            flash["max_bytes.c"] = 0
         if isinstance(op, ir.Softmax):
             flash["softmax.c"] = 240
         pieces = tuple(Source("c", runtime_text(name), size) for name, size in flash.items())
@@ -55,7 +85,13 @@ class Plan:
         return pieces + rq.wide_sources() if self.forms and self.forms.wide else pieces
 
 
-def make_plan(layer: Layer) -> Plan:
+def make_plan(layer: Layer, *, small: bool = False) -> Plan:
+    if not small and (words := on_words(layer)):
+        return replace(_plan(words), on_bytes=layer)
+    return replace(_plan(layer), small=small)
+
+
+def _plan(layer: Layer) -> Plan:
     op = layer.op
     ranges = [(tensor.low, tensor.high) for tensor in op.inputs]
     match op:
@@ -98,7 +134,6 @@ def _sum_pool(layer: Layer, op: ir.SumPool) -> Plan:
     source, taps = op.inputs[0], op.window.taps
     least = taps * min(source.low - pool_centre(op), 0)
     greatest = taps * max(source.high - pool_centre(op), 0)
-    sums = np.dtype(ir.narrowest_type(least, greatest)) if op.is_global else None
 
     excess = taps * (op.zero_point - pool_centre(op))
     terms = zip(op.requant.offset, op.requant.scale, strict=True)
@@ -106,6 +141,7 @@ def _sum_pool(layer: Layer, op: ir.SumPool) -> Plan:
     boost = narrowed([1] if op.boost is None else op.boost)
     most = int(boost.max())
     forms = rq.fit_sum(op, requant, [(least * most, greatest * most)])
+    sums = np.dtype(ir.narrowest_type(least, greatest)) if op.is_global else None
     return _with_forms(Plan(layer, {"boost": boost}, sums=sums), forms)
 
 

@@ -11,35 +11,44 @@ from npucc.codegen import requant as rq
 from npucc.codegen.tvm.function import Function, call
 from npucc.codegen.tvm.lowering import Expr
 
+_LARGEST_IMMEDIATE = 255
+
 
 def requantize(function: Function, requant: ir.Requant, operands: Sequence[Expr], channel: Expr) -> Expr:
     """The output code, in the output's type, for a sum's operands or for one accumulator."""
-    forms = function.plan.forms
+    plan, forms = function.plan, function.plan.forms
     assert forms is not None
 
     def field(name: str) -> Expr:
         return function.constant(name, channel)
 
-    def dot(name: str, start: Expr) -> Expr:
-        """Wraps around, as the forms expect."""
+    def dot(name: str, total: Expr) -> Expr:
+        """Adds each operand times its own field of this name. It wraps around, as the forms expect."""
         for i, operand in enumerate(operands):
             factor = field(f"{name}_{i}")
-            is_plain = _is(factor, 1) and name == "gain"
-            start = (
-                start + operand
-                if is_plain
-                else start
-                if _is(factor, 0)
-                else call("mac", start, operand, factor)
-            )
-        return start
+            if name == "gain" and _is(factor, 1):
+                total += operand
+            elif not _is(factor, 0):
+                total = call("mac", total, operand, held(f"{name}_{i}", factor))
+        return total
+
+    def held(name: str, value: Expr) -> Expr:
+        is_literal = isinstance(value, int) and abs(value) > _LARGEST_IMMEDIATE
+        return (
+            function.let(f"held_{name}", call("held", value))
+            if is_literal and plan.unrolls_elements
+            else value
+        )
 
     def clamp(code: Expr) -> Expr:
-        return call("clamp", code, requant.low, requant.high)
+        limits = requant.low, requant.high, requant.zero_point
+        cannot_overflow = plan.constants["shift"].min() > 1 and max(map(abs, limits)) < 1 << 16
+        is_quick = (cannot_overflow or requant.low == 0) and not plan.small
+        return call("saturate" if is_quick else "clamp", code, requant.low, requant.high)
 
     def wide(name: str, *arguments: Expr) -> Expr:
         # Only the array's name matters here; `records + n` is pointer arithmetic once it is printed.
-        words = function.plan.constants["records"].shape[1]
+        words = plan.constants["records"].shape[1]
         return call(name, *arguments, function.variable("records") + field("record") * words)
 
     a = dot("gain", 0) if forms.gains else operands[0]
@@ -55,7 +64,7 @@ def requantize(function: Function, requant: ir.Requant, operands: Sequence[Expr]
             if forms.wide:
                 code = tirx.Select(field("record") < 0, code, wide("wide_code", a))
         case rq.Linear:
-            t = dot("coarse", field(f"coarse_{len(operands)}"))
+            t = dot("coarse", held("addend", field(f"coarse_{len(operands)}")))
             fine = _shifted(dot("fine", field(f"fine_{len(operands)}")), field("fine_shift"))
             t = t if _is(fine, 0) else call("mac", t, fine, 1)
             shift, parity = field("shift"), field("parity")

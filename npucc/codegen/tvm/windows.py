@@ -15,8 +15,8 @@ from npucc.codegen.tvm.function import Function, Strided, call
 from npucc.codegen.tvm.lowering import Expr, cast
 from npucc.codegen.tvm.plan import pool_centre
 from npucc.codegen.tvm.requantize import requantize
+from npucc.codegen.tvm.words import repeated
 
-_MOST_UNROLLED_TAPS = 9
 _UNROLL_FACTORS = (4, 3, 2)
 
 
@@ -30,11 +30,10 @@ class _Pixel(NamedTuple):
     target: Expr
 
 
-def maximum(dtype: str) -> te.CommReducer:
-    """A reducer for codes of this type that C computes without temporaries."""
-    lowest = int(np.iinfo(dtype).min)
+def maximum(lowest: int, greater: Callable[[Expr, Expr], Expr] | None = None) -> te.CommReducer:
+    """A reducer that C computes without temporaries."""
     return te.comm_reducer(
-        lambda a, b: call("max", a, b), lambda _: tirx.const(lowest, "int32"), name="maximum"
+        greater or (lambda a, b: call("max", a, b)), lambda _: tirx.const(lowest, "int32"), name="maximum"
     )
 
 
@@ -48,8 +47,8 @@ def conv(function: Function, op: ir.Conv) -> None:
             field = function.constant("weights", channel * packed.data.shape[1] + index)
         else:
             line, lane = channel >> packed.lanes.bit_length() - 1, channel & packed.lanes - 1
-            byte = cast(function.constant("weights", line * packed.data.shape[1] + index), "int32")
-            field = (byte >> lane * packed.bits) & (1 << packed.bits) - 1
+            byte = function.constant("weights", line * packed.data.shape[1] + index)
+            field = call("field", byte, lane * packed.bits, packed.bits)
         return field + function.constant("weight_base", channel)
 
     with _pixels(function, op) as pixel:
@@ -68,13 +67,22 @@ def conv(function: Function, op: ir.Conv) -> None:
             "result",
         )
         stride = function.plan.layer.output.channel
-        function.store(result, Strided(pixel.target, (members * stride, stride)), _one_accumulator(3))
+        function.store(
+            result, Strided(pixel.target, (members * stride, stride)), _one_accumulator(function, 3)
+        )
 
 
 def max_pool(function: Function, op: ir.MaxPool) -> None:
+    plan = function.plan
+    lowest = int(np.iinfo(plan.given.op.output.dtype).min)
+    reducer = maximum(lowest)
+    if plan.is_on_words:
+        top_bits = function.let("top_bits", call("held", repeated(0x80)))
+        reducer = maximum(repeated(lowest), lambda a, b: call("max_bytes", a, b, repeated(lowest), top_bits))
+
     with _pixels(function, op) as pixel:
         # Reading the last tap again does not change a maximum, and lets a small window be unrolled.
-        repeats = op.window.taps <= _MOST_UNROLLED_TAPS
+        repeats = op.window.taps <= plan.most_unrolled_taps
         axes = _reduce_axes(*(op.window.kernel if repeats else pixel.taps))
         i, j = (
             call("min", axis.var, taps - 1) if repeats and not isinstance(taps, int) else axis.var
@@ -83,7 +91,7 @@ def max_pool(function: Function, op: ir.MaxPool) -> None:
 
         def greatest(c: Expr) -> Expr:
             code = function.inputs[0][pixel.source.at((i, j, c))].astype("int32")
-            return maximum(op.inputs[0].dtype)(code, axis=axes)
+            return reducer(code, axis=axes)
 
         _pool(function, pixel.target, greatest, lambda acc, _: acc)
 
@@ -114,7 +122,7 @@ def global_sum_pool(function: Function, op: ir.SumPool) -> None:
         return requantize(function, op.requant, [sums[c].astype("int32") * function.constant("boost", 0)], c)
 
     function.store(
-        te.compute((channels,), so_far, "result"), Strided(0, (1,)), _one_accumulator(2), into=sums
+        te.compute((channels,), so_far, "result"), Strided(0, (1,)), _one_accumulator(function, 2), into=sums
     )
     with function.when(function.first + function.count >= rows):
         function.store(
@@ -135,7 +143,7 @@ def _pool(function: Function, target: Expr, reduce: Callable[..., Expr], finish:
     shape = (layer.op.output.shape.channels,)
     acc = te.compute(shape, reduce, "acc")
     result = te.compute(shape, lambda c: finish(acc[c], c).astype(layer.op.output.dtype), "result")
-    function.store(result, Strided(target, (layer.output.channel,)), _one_accumulator(2))
+    function.store(result, Strided(target, (layer.output.channel,)), _one_accumulator(function, 2))
 
 
 def _reduce_axes(*extents: Expr) -> list[Expr]:
@@ -183,7 +191,7 @@ def _on_input(
     return start + skipped * dilation, skipped, function.let(f"{name}s", end - skipped)
 
 
-def _one_accumulator(reduce_axes: int) -> Callable[[s_tir.Schedule], None]:
+def _one_accumulator(function: Function, reduce_axes: int) -> Callable[[s_tir.Schedule], None]:
     """The schedule that finishes each output before the next, with the innermost taps unrolled."""
 
     def schedule(stage: s_tir.Schedule) -> None:
@@ -196,9 +204,9 @@ def _one_accumulator(reduce_axes: int) -> Callable[[s_tir.Schedule], None]:
             extent = stage.get(loop).extent
             if not isinstance(extent, tirx.IntImm):
                 return
-            if unrolled * extent.value > _MOST_UNROLLED_TAPS:
+            if unrolled * extent.value > function.plan.most_unrolled_taps:
                 factors = (factor for factor in _UNROLL_FACTORS if extent.value % factor == 0)
-                if unrolled == 1 and (factor := next(factors, None)):
+                if unrolled == 1 and not function.plan.small and (factor := next(factors, None)):
                     stage.unroll(stage.split(loop, [None, factor])[1])
                 return
             stage.unroll(loop)
