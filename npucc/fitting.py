@@ -7,9 +7,11 @@ from dataclasses import replace
 from npucc import ir
 from npucc.codegen.generate import generate
 from npucc.codegen.program import Program
-from npucc.errors import NpuccError
+from npucc.devices import Device
+from npucc.errors import NpuccError, refusal
 from npucc.library import Library, io_bytes, make_library
 from npucc.options import Goal
+from npucc.quantities import format_bytes
 from npucc.settings import Settings
 from npucc.target.toolchain import Toolchain
 
@@ -18,12 +20,25 @@ _TRIES = 6
 
 def fit(graph: ir.Graph, settings: Settings) -> Library:
     """If none meets them, the one that comes closest."""
+    _require_room_for_buffers(graph, settings.target)
     library = _fit_memory(graph, settings)
     limit = settings.cycle_limit
     if limit is not None and library.use.cycles > limit and settings.optimize == "balanced":
         faster = _fit_memory(graph, replace(settings, optimize="speed"))
         return min(library, faster, key=lambda found: (_excess(found, settings), found.use.cycles))
     return library
+
+
+def _require_room_for_buffers(graph: ir.Graph, device: Device) -> None:
+    """No plan can help with this, so it is refused before any is sought."""
+    if (needed := io_bytes(graph)) > device.sram:
+        largest = max((*graph.inputs, *graph.outputs), key=lambda port: port.tensor.nbytes)
+        cause = (
+            f"inputs and outputs alone take {format_bytes(needed)} of SRAM, which is "
+            f"{needed - device.sram:,} bytes over the {device.name}'s {format_bytes(device.sram)}"
+        )
+        hint = "use --io int, or " if largest.tensor.dtype == "float32" else ""
+        raise refusal(f"tensor {largest.name!r}", cause, f"{hint}make it smaller, or choose a larger device")
 
 
 def _fit_memory(graph: ir.Graph, settings: Settings) -> Library:

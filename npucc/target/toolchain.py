@@ -12,7 +12,7 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from npucc.errors import refusal
+from npucc.errors import NpuccError, refusal
 from npucc.target.image import LINKER_SCRIPT, Image
 from npucc.target.workshop import ZIG, workshop
 
@@ -72,7 +72,10 @@ class Toolchain:
         kept = [f"-Wl,-u,{symbol}" for symbol in roots]
         options = ("-T", "image.ld", "-Wl,--gc-sections", f"-Wl,-e,{roots[0]}", *kept)
         with workshop({"model.a": archive, "image.ld": LINKER_SCRIPT}) as shop:
-            shop.run(*self.linker, *options, "model.a", "-o", "image.elf")
+            try:  # most libraries need no helper routines, which zig takes seconds to build the first time
+                shop.run(*self.linker, *options, "-nostdlib", "model.a", "-o", "image.elf")
+            except NpuccError:
+                shop.run(*self.linker, *options, "model.a", "-o", "image.elf")
             return Image.from_elf((shop.folder / "image.elf").read_bytes())
 
 

@@ -1,0 +1,112 @@
+import json
+from dataclasses import replace
+from html.parser import HTMLParser
+from importlib.resources import files
+
+import jsonschema
+import pytest
+from markdown_it import MarkdownIt
+
+import npucc
+from npucc.errors import Diagnostic
+from npucc.report.baseline import read_baseline, with_changes
+from npucc.report.model import Change
+from tests.models import DEVICE, MOTOR, MOTOR_CONV, MOTOR_DENSE
+
+AWKWARD = '<script>"x"</script> | [a](b) *b* `c` &amp; \x1b[2J\n# d'
+SHOWN = AWKWARD.replace("\x1b", r"\x1b").replace("\n", r"\n")
+
+
+@pytest.fixture(scope="module")
+def report():
+    return npucc.report_model(MOTOR, npucc.Settings(DEVICE, stream=2, max_latency="1s"))
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.attributes = set(), [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.attributes += attrs
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def baseline(folder, content):
+    (folder / "old.json").write_text(content, encoding="utf-8")
+    return read_baseline(folder / "old.json")
+
+
+def test_the_parts_add_up(report):
+    memory = report.memory
+    assert memory.code + memory.constants + memory.helpers == report.flash_bytes
+    assert memory.arena + memory.other_static + memory.stack == report.ram_bytes
+    assert (report.io_bytes, report.stream.io_bytes) == (3 * 128 + 4, 3 + 4)
+    assert report.macs == sum(layer.macs for layer in report.layers) == 31 * 8 * 24 + 56 * 4
+    assert report.latency_ms == report.cycles / 80_000
+    assert report.stream.worst_push_cycles < report.cycles
+    assert report.budgets[1].used == max(report.ram_bytes + 388, report.stream.ram_bytes + 7)
+
+
+def test_the_schema_describes_every_field(report, tmp_path):
+    schema = json.loads((files("npucc.report") / "schema.json").read_text(encoding="utf-8"))
+    for part in (schema, *schema["$defs"].values()):
+        part["additionalProperties"] = False
+    whole = replace(
+        with_changes(report, baseline(tmp_path, report.to_json())), warnings=(Diagnostic("a", "b", "c"),)
+    )
+    jsonschema.validate(json.loads(npucc.render_report(whole, "json")), schema)
+
+
+def test_a_baseline_shows_totals_and_the_layers_that_changed(report, tmp_path):
+    conv, *_, dense = report.layers
+    layers = (replace(conv, cycles=conv.cycles * 2), *report.layers[1:-1], replace(dense, name="gone"))
+    old = replace(report, flash_bytes=report.flash_bytes - 100, layers=layers)
+    compared = with_changes(report, baseline(tmp_path, old.to_json()))
+    assert Change(None, "flash_bytes", old.flash_bytes, report.flash_bytes) in compared.changes
+    assert [change for change in compared.changes if change.layer and change.figure == "cycles"] == [
+        Change(MOTOR_CONV, "cycles", conv.cycles * 2, conv.cycles),
+        Change(MOTOR_DENSE, "cycles", None, dense.cycles),
+        Change("gone", "cycles", dense.cycles, None),
+    ]
+    for form in ("text", "markdown", "html"):
+        assert all(
+            word in npucc.render_report(compared, form) for word in ("+100", "(-50.0%)", "added", "removed")
+        )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"schema": 1', '"schema": 2', "its schema is 2"),
+        ('"layers"', '"strata"', "lacks 'layers'"),
+        ('"io_bytes": 388', '"io_bytes": "388"', "wrong type"),
+        ("{", "", "not valid JSON"),
+    ],
+)
+def test_a_baseline_that_is_not_a_report(report, tmp_path, old, new, cause):
+    with pytest.raises(npucc.NpuccError, match=cause):
+        baseline(tmp_path, report.to_json().replace(old, new))
+
+
+def test_names_stay_text_in_every_view(report):
+    named = replace(
+        report, model=AWKWARD, layers=(replace(report.layers[0], name=AWKWARD), *report.layers[1:])
+    )
+    text, markdown, html = (npucc.render_report(named, form) for form in ("text", "markdown", "html"))
+    assert text.count(SHOWN) == 2
+    for page in (Page(html), Page(MarkdownIt().enable("table").render(markdown))):
+        assert SHOWN in page.texts
+        assert not page.tags & {"script", "a", "em", "code"}
+
+
+def test_the_page_draws_every_region_and_layer_and_loads_nothing(report):
+    attributes = Page(npucc.render_report(report, "html")).attributes
+    assert len([name for name, _ in attributes if name == "title"]) == len(report.regions) + len(
+        report.layers
+    )
+    assert not {name for name, _ in attributes} & {"src", "href"}

@@ -1,0 +1,134 @@
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from npucc.errors import NpuccError
+from npucc.samples import read_labels, read_samples
+from npucc.samples.writer import as_csv, as_npz
+from tests.mutation import mutated
+
+ROWS = [[0.5, -1.25, 3.0], [1234.5, 0.001, -7.0]]
+CLEAN = "0.5,-1.25,3\n1234.5,0.001,-7\n"
+
+
+def read_csv(folder, text, shape=(1, 3)):
+    (folder / "s.csv").write_bytes(text.encode())
+    return read_samples(folder / "s.csv", {"x": shape})
+
+
+def npy(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace("-", "\N{MINUS SIGN}"),
+        "sep=;\na;b;c\n" + CLEAN.replace(",", ";").replace(".", ","),
+        '"0,5","-1,25","3"\n"1234,5","1e-3","-7"',
+        "Motor data, 2024\n\nx,y,z\ng,g,g\n" + CLEAN + ",,\n\n",
+        "# 3 axes, 50 Hz\n 0.5, -1.25, +3.,\n1.2345E3, .001, -7,\n",
+        ",0,1,2\n0,0.5,-1.25,3\n1,1234.5,0.001,-7\n",
+        "0,1,2\n" + CLEAN,
+        "file,x,y,z\nleft.wav,0.5,-1.25,3\nright.wav,1234.5,0.001,-7\n",
+        CLEAN.replace(",", "\n"),
+        as_csv({"x": np.array(ROWS)}),
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, text):
+    assert read_csv(tmp_path, text).inputs[0][:, 0].tolist() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no numbers"),
+        ("0.5,x,3\n" + CLEAN, "line 1, column 2: 'x'"),
+        (CLEAN + "#N/A,1,2\n", "line 3, column 1: '#N/A'"),
+        (CLEAN + "nan,1,2\n", "line 3, column 1: 'nan'"),
+        (CLEAN + "1,,2\n", "line 3, column 2: it is empty"),
+        (CLEAN + "1,2\n", "line 3: it has 2 values, where line 1 has 3"),
+        ("1,234;5;6\n", "decimals or thousands"),
+        ("1,5;2.5;6\n", "decimals or thousands"),
+        ("0,1,2\n5,6,7\n", "headings or a sample"),
+        ("x1,x10,x2\n" + CLEAN, "'x10' comes before 'x2'"),
+        ("1,2\n3,4\n", r"shape \(2, 2\)"),
+    ],
+)
+def test_csv_that_could_be_misread(tmp_path, text, cause):
+    with pytest.raises(NpuccError, match=cause):
+        read_csv(tmp_path, text)
+
+
+def test_a_label_column_and_a_label_file(tmp_path):
+    samples = read_csv(tmp_path, "Label,x,y,z\n1,0.5,-1.25,3\n0,1234.5,0.001,-7\n")
+    assert (samples.inputs[0][:, 0].tolist(), samples.labels.tolist()) == (ROWS, [1, 0])
+    for text in ("2\n1\n", "label\n2\n1\n"):
+        (tmp_path / "labels.csv").write_text(text, encoding="utf-8")
+        assert read_labels(tmp_path / "labels.csv", 2).tolist() == [2, 1]
+    for labels, cause in (([1], "1 labels for 2"), ([0.5, 1], "class number"), (["a", "b"], "class number")):
+        with pytest.raises(NpuccError, match=cause):
+            read_labels(np.array(labels), 2)
+
+
+@pytest.mark.parametrize(
+    "shape", [(2, 1, 1, 3, 4), (2, 1, 3, 4), (2, 3, 4), (2, 12), (6, 4), (1, 1, 3, 4), (3, 4), (12,)]
+)
+def test_shapes_that_mean_the_same(shape):
+    values = np.arange(np.prod(shape))
+    (found,) = read_samples(values.reshape(shape), {"x": (1, 1, 3, 4)}).inputs
+    assert np.array_equal(found, values.reshape(-1, 1, 1, 3, 4))
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (2, 4, 3), (2, 6), (0, 3, 4), (24,)])
+def test_shapes_that_do_not(shape):
+    with pytest.raises(NpuccError, match="has shape"):
+        read_samples(np.zeros(shape), {"x": (1, 1, 3, 4)})
+
+
+def test_several_inputs_by_name_or_position():
+    shapes, z, a = {"z": (1, 2), "a": (1, 2)}, np.zeros((3, 2)), np.ones((3, 2))
+    for arrays in ({"a": a, "z": z}, {"inputs_1": a, "inputs": z, "outputs": a}):
+        assert [x.sum() for x in read_samples(arrays, shapes).inputs] == [0, 6]
+    for arrays, cause in (({"z": z}, "are needed"), ({"z": z, "a": a[:2]}, r"\[3, 2\] samples")):
+        with pytest.raises(NpuccError, match=cause):
+            read_samples(arrays, shapes)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [npy(np.array([{}])), npy(np.zeros((1, 3))).replace(b"(1, 3), }" + b" " * 11, b"(999999999999, 3), }")],
+)
+def test_pickles_and_impossible_sizes_are_refused(tmp_path, content):
+    (tmp_path / "s.npy").write_bytes(content)
+    with pytest.raises(NpuccError, match="cannot be read as NumPy data"):
+        read_samples(tmp_path / "s.npy", {"x": (1, 3)})
+
+
+FILES = {"s.csv": b"a,b,c\n" + CLEAN.encode(), "s.npy": npy(ROWS), "s.npz": as_npz({"x": np.array(ROWS)})}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", FILES)
+@settings(max_examples=200)
+@given(data=st.data())
+def test_a_damaged_file_is_read_or_named(tmp_path_factory, name, data):
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_bytes(data.draw(mutated(FILES[name])))
+    try:
+        (found,) = read_samples(path, {"x": (1, 3)}).inputs
+    except NpuccError as error:
+        assert str(path) in str(error)
+    else:
+        assert found.shape[1:] == (1, 3)
+        assert name != "s.npz" or found[:, 0].tolist() == ROWS  # it has a checksum
