@@ -51,9 +51,9 @@ def _compute(op: ir.Op, *operands: Array) -> Array:
         case ir.Conv():
             result = requantize(op.requant, _convolve(op, x))
         case ir.MaxPool():
-            result = np.max(list(_taps(x, op.window, shape, op.inputs[0].low)), axis=0)
+            result = np.max(list(taps(x, op.window, shape, op.inputs[0].low)), axis=0)
         case ir.SumPool():
-            sums = np.sum(list(_taps(x - op.zero_point, op.window, shape, 0)), axis=0)
+            sums = np.sum(list(taps(x - op.zero_point, op.window, shape, 0)), axis=0)
             result = requantize(op.requant, sums if op.boost is None else sums * op.boost[..., None])
         case ir.Add():
             common = math.lcm(*(gain.denominator for gains in op.gains for gain in gains))
@@ -104,7 +104,7 @@ def _whole(fractions: Sequence[Fraction], denominator: int | Array) -> Array:
     return np.array([int(value) for value in np.array(fractions, object) * denominator], object)
 
 
-def _taps(x: Array, window: ir.Window, shape: ir.Shape, fill: int) -> Iterator[Array]:
+def taps(x: Array, window: ir.Window, shape: ir.Shape, fill: int) -> Iterator[Array]:
     """For each tap of the window, row by row, the input value under it at every output position."""
     reach = [window.reach(axis, range(shape[axis])) for axis in (0, 1)]
     margins = [
@@ -120,7 +120,7 @@ def _convolve(op: ir.Conv, x: Array) -> Array:
     shape = op.output.shape
     weights = op.weights.astype(np.int64).reshape(op.groups, shape.channels // op.groups, op.window.taps, -1)
     sums = np.zeros((len(x), shape.rows, shape.columns, *weights.shape[:2]), np.int64)
-    for tap, codes in enumerate(_taps(x, op.window, shape, op.pad_value)):
+    for tap, codes in enumerate(taps(x, op.window, shape, op.pad_value)):
         sums += np.einsum("nhwgi,goi->nhwgo", codes.reshape(*sums.shape[:4], -1), weights[:, :, tap])
     return sums.reshape(len(x), *shape)
 

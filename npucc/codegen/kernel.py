@@ -72,6 +72,7 @@ class Kernel:
     scratch: int = 0
     stack: int = 64
     accumulates: bool = False
+    shared: tuple[tuple[str, int], ...] = ()  # the part of `flash` that is linked once: names and sizes
 
 
 def rows_read(op: ir.Op, operand: int, rows: range) -> range:

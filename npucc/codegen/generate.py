@@ -1,0 +1,77 @@
+"""The code generator's whole path: rewrite, lay out, lower, schedule, emit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from npucc import ir, passes
+from npucc.codegen.calls import kernels_of
+from npucc.codegen.emission import Run, library_files
+from npucc.codegen.lowering import lower
+from npucc.codegen.policy import policy_for
+from npucc.codegen.program import Program, Region
+from npucc.codegen.push_plan import plan_push, turned_for_stream
+from npucc.codegen.views import assign_views
+from npucc.memory.network import best_order
+from npucc.memory.plan import Call, Plan
+from npucc.memory.search import best_plan
+from npucc.options import Goal
+
+
+def generate(graph: ir.Graph, goal: Goal) -> Program:
+    """The best program within the goal's budgets or, if there is none, the one that comes closest."""
+    prefix = f"tvmgen_{goal.name}"
+    graph = passes.crop_unread(passes.tables_after_views(graph))
+    if goal.stream:
+        graph = turned_for_stream(graph, goal.stream)
+    elif _slides_along_columns(graph):
+        graph = passes.turn(graph)
+
+    views, ops = assign_views(graph)
+    stages = lower(ops, views, goal, prefix)
+    policy = policy_for(stages, goal)
+    push = plan_push(graph, goal, goal.stream, f"{prefix}_stream") if goal.stream else None
+    if push:  # the two share the arena, and a streaming program should not pay for `run`
+        policy = replace(policy, arena=push.plan.arena_bytes)
+    plan = best_plan(best_order(stages), policy)
+
+    order = list(dict.fromkeys(step.stage for step in plan.steps if isinstance(step, Call)))
+    kernels, live = kernels_of(plan), _live_bytes(plan)
+    return Program(
+        graph=graph,
+        prefix=prefix,
+        files=library_files(graph, goal, Run(plan, views), push),
+        kernels=tuple(kernels[stage] for stage in order),
+        regions=_regions(plan, order),
+        arena_bytes=max(plan.arena_bytes, push.plan.arena_bytes if push else 0),
+        arena_lower_bound=max(plan.live_bytes),
+        live_bytes=tuple(live[stage] for stage in order),
+        state_bytes=push.streaming.state_bytes if push else 0,
+    )
+
+
+def _slides_along_columns(graph: ir.Graph) -> bool:
+    """Whether the windows see a single row, as when a 1-D model is written with 1xK kernels."""
+    shapes = [op.inputs[0].shape for op in graph.ops if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool)]
+    return all(shape.rows == 1 for shape in shapes) and any(shape.columns > 1 for shape in shapes)
+
+
+def _live_bytes(plan: Plan) -> dict[int, int]:
+    most: defaultdict[int, int] = defaultdict(int)
+    for step, size in zip(plan.steps, plan.live_bytes, strict=True):
+        if isinstance(step, Call):
+            most[step.stage] = max(most[step.stage], size)
+    return most
+
+
+def _regions(plan: Plan, order: list[int]) -> tuple[Region, ...]:
+    steps_of = [0] * len(order)
+    for number, step in enumerate(plan.steps):
+        if isinstance(step, Call):
+            steps_of[step.stage] |= 1 << number
+    regions = []
+    for buffer, offset in plan.offsets.items():
+        if layers := [layer for layer, stage in enumerate(order) if buffer.live & steps_of[stage]]:
+            regions.append(Region(buffer.name, offset, buffer.size, layers[0], layers[-1]))
+    return tuple(sorted(regions, key=lambda region: (region.first_layer, region.offset)))

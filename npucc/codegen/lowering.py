@@ -1,0 +1,80 @@
+"""From ops to the scheduler's stages, each with the kernels that could compute it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from npucc import ir
+from npucc.codegen.compact import compact_kernel
+from npucc.codegen.kernel import Kernel, Layer, rows_read
+from npucc.codegen.thumb import tuned_kernels
+from npucc.codegen.tvm import tvm_kernel
+from npucc.codegen.views import View
+from npucc.memory.network import Stage
+from npucc.options import Goal
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LayerStage(Stage):
+    """A stage that remembers its op."""
+
+    op: ir.Op
+    views: tuple[View, ...]  # of the inputs
+
+
+def lower(ops: Sequence[ir.Op], views: Mapping[ir.Tensor, View], goal: Goal, prefix: str) -> list[LayerStage]:
+    """`prefix` starts the name of each layer's function."""
+    tables = _foldable_tables(ops, views) if goal.backend == "cpu" and goal.optimize != "size" else {}
+    stages = []
+    for number, op in enumerate(op for op in ops if op.output not in tables):
+        table = tables.get(op.inputs[0])
+        inputs = tuple(views[tensor] for tensor in (table or op).inputs)
+        layouts = tuple(view.layout for view in inputs)
+        kernels = _kernels(
+            Layer(op, f"{prefix}_{op.kind}{number}", layouts, views[op.output].layout, table), goal
+        )
+        accumulates = kernels[0].accumulates
+        stages.append(
+            LayerStage(
+                name=op.name,
+                rows=(op.inputs[0] if accumulates else op.output).shape.rows,
+                inputs=tuple(view.operand() for view in inputs),
+                output=views[op.output].operand(),
+                reads=(lambda _, rows: rows) if accumulates else partial(_rows_read, op),
+                methods=kernels,
+                accumulates=accumulates,
+                op=op,
+                views=inputs,
+            )
+        )
+    return stages
+
+
+def _rows_read(op: ir.Op, operand: int, rows: range) -> range:
+    return rows_read(op, operand, rows) if rows else range(0)
+
+
+def _foldable_tables(ops: Sequence[ir.Op], views: Mapping[ir.Tensor, View]) -> dict[ir.Tensor, ir.Lookup]:
+    """Tables on a model's input that its first Conv can apply as it packs, so that no copy of it is made."""
+    readers = Counter(views[tensor].store for op in ops for tensor in op.inputs)
+    convolved = {op.inputs[0] for op in ops if isinstance(op, ir.Conv) and op.groups == 1}
+    return {
+        op.output: op
+        for op in ops
+        if isinstance(op, ir.Lookup)
+        and len(op.table) == op.inputs[0].itemsize == op.output.itemsize == 1
+        and views[op.inputs[0]].store.external
+        and op.output in convolved
+        and readers[views[op.output].store] == 1
+        and not views[op.output].store.external
+    }
+
+
+def _kernels(layer: Layer, goal: Goal) -> tuple[Kernel, ...]:
+    if goal.backend == "tvm" or not isinstance(layer.op, ir.Conv):
+        return (tvm_kernel(layer),)
+    tuned = tuned_kernels(layer, f"tvmgen_{goal.name}", unpack_narrow_weights=goal.optimize == "speed")
+    return tuple(tuned) if layer.table else (*tuned, compact_kernel(layer), tvm_kernel(layer))

@@ -1,0 +1,35 @@
+"""What each `--optimize` mode is willing to trade."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from npucc import ir
+from npucc.codegen.lowering import LayerStage
+from npucc.memory.search import Policy
+from npucc.options import Goal, Optimize
+
+KB = 1024
+_OWN_STACK = 32  # of the run function
+_OWN_FLASH = 200
+_CODE_ALLOWANCE = 12 * KB  # beside one byte a weight; CMSIS-NN's kernels take about as much
+
+# A worth of 50 KB means that a kilobyte must save 2% of the time.
+RAM_WORTH: dict[Optimize, float] = {"balanced": 40 * KB, "speed": 2000 * KB, "size": 40 * KB, "ram": KB / 4}
+_FLASH_WORTH: dict[Optimize, float] = {"balanced": 60 * KB, "speed": 200 * KB, "size": 0.01, "ram": 60 * KB}
+
+
+def policy_for(stages: Sequence[LayerStage], goal: Goal) -> Policy:
+    weights = sum(stage.op.weights.size for stage in stages if isinstance(stage.op, ir.Conv))
+    allowance = {"speed": goal.flash, "size": 0}.get(goal.optimize, weights + _CODE_ALLOWANCE)
+    return Policy(
+        arena=goal.ram - stack_estimate(stages),
+        flash=goal.flash - _OWN_FLASH,
+        ram_worth=RAM_WORTH[goal.optimize],
+        flash_worth=_FLASH_WORTH[goal.optimize],
+        flash_allowance=allowance,
+    )
+
+
+def stack_estimate(stages: Sequence[LayerStage]) -> int:
+    return _OWN_STACK + max(method.stack for stage in stages for method in stage.methods)

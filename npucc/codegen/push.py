@@ -1,0 +1,116 @@
+"""The body of `stream_push`: a plan's calls, with the rings' traffic between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from npucc import ir
+from npucc.codegen.c_text import c_type, layer_comment
+from npucc.codegen.calls import Statement, statement
+from npucc.codegen.lowering import LayerStage
+from npucc.codegen.streaming import Ring, Streaming
+from npucc.codegen.views import View
+from npucc.memory.network import Store
+from npucc.memory.plan import Address, Call, Plan
+
+
+@dataclass(frozen=True)
+class Push:
+    """`stages` are those that `streaming` speaks of; the plan has copies of them with their `parts` set."""
+
+    plan: Plan
+    stages: tuple[LayerStage, ...]
+    streaming: Streaming
+    views: Mapping[ir.Tensor, View]
+    frames: Store
+    input: ir.Tensor
+    hop: int
+
+    def rings(self) -> Iterator[tuple[str, LayerStage, Ring]]:
+        for number, stage in enumerate(self.stages):
+            for ring in self.streaming.rings.get(stage, ()):
+                yield f"{'interior' if ring.rows.start else 'leading'}_rows{number}", stage, ring
+
+
+def push_statements(push: Push, names: Mapping[Store | None, str]) -> tuple[list[Statement], list[Statement]]:
+    """What a push does when no outputs are due, and when they are."""
+    upkeep: list[Statement | None] = []
+    body: list[Statement | None] = []
+    for step in push.plan.steps:
+        if not isinstance(step, Call) or (stage := push.stages[step.stage]) not in push.streaming.parts:
+            body.append(statement(push.plan, step, names))
+        elif step.rows == push.streaming.parts[stage][-1]:
+            traffic = list(_ring_traffic(push, step))
+            for statements, parts in ((upkeep, push.streaming.upkeep), (body, push.streaming.parts)):
+                statements += (
+                    statement(push.plan, _for_rows(push, step, rows), names) for rows in parts[stage]
+                )
+                statements += traffic
+    return list(filter(None, upkeep)), list(filter(None, body))
+
+
+def _for_rows(push: Push, call: Call, rows: range) -> Call:
+    """The same call for other rows. A streamed stage's operands are whole tensors, but for the frames."""
+    stage = push.stages[call.stage]
+
+    def input_at(number: int, address: Address) -> Address:
+        operand = stage.inputs[number]
+        before, after = (operand.extent(stage.reads(number, given)).start for given in (call.rows, rows))
+        if operand.store is push.frames:
+            is_early = any(
+                rows == ring.rows for ring in push.streaming.rings.get(stage, ()) if not ring.rows.start
+            )
+            newest = stage.needs(number, rows).stop if is_early else push.frames.rows
+            after -= (newest - push.streaming.frames_kept) * push.frames.row_bytes
+        return address.plus(after - before)
+
+    output = call.output.plus((rows.start - call.rows.start) * stage.output.stride)
+    inputs = tuple(input_at(number, address) for number, address in enumerate(call.inputs))
+    return call._replace(rows=rows, inputs=inputs, output=output)
+
+
+def _ring_traffic(push: Push, call: Call) -> Iterator[Statement]:
+    for name, stage, ring in push.rings():
+        if stage is push.stages[call.stage]:
+            row_bytes = stage.output.stride
+            top = push.plan.resolve(call.output)[1] - call.rows.start * row_bytes
+            yield Statement("remember", (f"&{name}", "arena"), (0, top + ring.rows.start * row_bytes))
+            for row, *numbers in ring.recalls:
+                yield Statement(
+                    "recall", (f"&{name}", "arena", "", "", ""), (0, top + row * row_bytes, *numbers)
+                )
+
+
+def push_values(push: Push) -> dict[str, object]:
+    """The state, for `stream.c.j2`."""
+
+    def array(storage: str, tensor: ir.Tensor, size: int) -> dict[str, object]:
+        filler = min(max(0, tensor.low), tensor.high)  # static memory starts as zeros
+        return {
+            "storage": storage,
+            "type": c_type(tensor.dtype),
+            "length": size // tensor.itemsize,
+            "filler": filler,
+        }
+
+    rings = []
+    for name, stage, ring in push.rings():
+        entry_bytes = len(ring.rows) * stage.output.stride
+        described = {
+            "name": name,
+            "comment": layer_comment(stage.op),
+            "entries": ring.entries,
+            "entry_bytes": entry_bytes,
+        }
+        rings.append(described | array(f"{name}_entries", stage.op.output, ring.entries * entry_bytes))
+    kept, frame_bytes = push.streaming.frames_kept, push.frames.row_bytes
+    return {
+        "window": push.frames.rows,
+        "hop": push.hop,
+        "frames_kept": kept,
+        "frame_bytes": frame_bytes,
+        "older_bytes": (kept - 1) * frame_bytes,
+        "frames": array("frames", push.input, kept * frame_bytes),
+        "rings": rings,
+    }

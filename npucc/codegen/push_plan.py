@@ -1,0 +1,89 @@
+"""Plans the frame-by-frame interface: how frames lie, what is cached, and the schedule of a push."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from npucc import ir, passes
+from npucc.codegen.lowering import lower
+from npucc.codegen.policy import RAM_WORTH, policy_for
+from npucc.codegen.push import Push
+from npucc.codegen.streaming import Window
+from npucc.codegen.views import View, assign_views
+from npucc.errors import refusal
+from npucc.memory.network import Network, Store
+from npucc.memory.search import best_plan
+from npucc.options import Goal, Stream
+
+_CACHE_WORTH = 3  # times that of the arena: caching is what the user asked for
+
+
+def turned_for_stream(graph: ir.Graph, stream: Stream) -> ir.Graph:
+    """The graph with the stream's axis along its rows, or a refusal that says why there is none."""
+    where, port = f"--stream {stream.axis}", graph.inputs[0]
+    if len(graph.inputs) > 1:
+        raise refusal(
+            where, f"the model has {len(graph.inputs)} inputs", "join them into one, or leave --stream out"
+        )
+    if port.tensor.dtype == "float32":
+        raise refusal(where, "frames are steps of the integer input", "leave out --io float")
+    upright, turned = graph, passes.turn(graph)
+    axes = [axis for axis, size in enumerate(port.shape) if size > 1]
+    for candidate in (upright, turned):
+        if stream.axis in axes and _slides(candidate, stream.axis):
+            return candidate
+    if stream.axis in axes:
+        first = next(
+            op for op in graph.ops if not isinstance(op, ir.Rearrange | ir.Constant) or op is graph.ops[-1]
+        )
+        cause = (
+            f"the first layers, from {first.name!r} on, mix all steps of that axis rather than slide along it"
+        )
+    else:
+        cause = f"input {port.name!r} has shape {port.shape}, with no steps along that axis"
+    others = [str(axis) for axis in axes if _slides(upright, axis) or _slides(turned, axis)]
+    remedy = (
+        f"use --stream {' or '.join(others)}" if others else "start the model with a convolution or a pool"
+    )
+    raise refusal(where, cause, remedy)
+
+
+def _frame_views(graph: ir.Graph, axis: int) -> tuple[Store, dict[ir.Tensor, View], list[ir.Op]]:
+    """The input as whole frames, one after another, each in the ONNX order of the other axes."""
+    port = graph.inputs[0]
+    window = port.shape[axis]
+    frames = Store(port.tensor.name, window, port.tensor.nbytes // window, external=True)
+    by_frame = np.arange(port.tensor.shape.size).reshape(window, *port.shape[:axis], *port.shape[axis + 1 :])
+    positions = np.moveaxis(by_frame, 0, axis).reshape(port.tensor.shape)
+    return frames, *assign_views(graph, {port.tensor: (frames, positions)})
+
+
+def _slides(graph: ir.Graph, axis: int) -> bool:
+    frames, views, ops = _frame_views(graph, axis)
+    if any(tensor not in views for op in ops for tensor in op.inputs):
+        return False
+    return any(
+        views[tensor].store is frames and views[tensor].follows_rows for op in ops for tensor in op.inputs
+    )
+
+
+def plan_push(graph: ir.Graph, goal: Goal, stream: Stream, prefix: str) -> Push:
+    frames, views, ops = _frame_views(graph, stream.axis)
+    stages = lower(ops, views, goal, prefix)
+    policy = policy_for(stages, goal)
+    choices = Window(stages, frames).choices(_CACHE_WORTH * RAM_WORTH[goal.optimize])
+    pushes: list[Push] = []
+    room = policy.arena  # for state, beside the smallest arena that has been seen with caching
+    leanest = min(choices, key=lambda choice: choice.state_bytes)
+    for streaming in choices:
+        if streaming.state_bytes > room and streaming.rings and streaming is not leanest:
+            continue
+        network = Network([replace(stage, parts=streaming.parts.get(stage)) for stage in stages])
+        plan = best_plan(network, replace(policy, arena=policy.arena - streaming.state_bytes))
+        pushes.append(Push(plan, tuple(stages), streaming, views, frames, graph.inputs[0].tensor, stream.hop))
+        if plan.arena_bytes + streaming.state_bytes <= policy.arena:
+            break
+        room = policy.arena - plan.arena_bytes
+    return min(pushes, key=lambda push: push.plan.arena_bytes + push.streaming.state_bytes)

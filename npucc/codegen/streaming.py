@@ -1,0 +1,206 @@
+"""Which rows a sliding window must compute anew for each frame, and which it can remember.
+
+A row is interior if no padding reaches it. It is then the same function of the frames wherever it stands
+in the window: with a total stride of s, it is what the row after it was s frames ago. So a cached layer
+computes only its newest interior row and the rows at its edges, and a ring gives back the others.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from npucc import ir
+from npucc.codegen.lowering import LayerStage
+from npucc.memory.methods import CALL_CYCLES
+from npucc.memory.network import Store, whole_words
+from npucc.memory.segments import MOVE_CYCLES_PER_BYTE
+
+Rows = tuple[range, ...]  # in order, and none touches another
+_DEEPEST = 40  # layers considered for caching, which bounds the search
+
+
+class Recall(NamedTuple):
+    """`count` entries go to the rows from `row` on. The first is `age` frames old, each next `stride` less."""
+
+    row: int
+    count: int
+    age: int
+    stride: int
+
+
+class Ring(NamedTuple):
+    """At each frame, `rows` of a stage's output are its newest entry."""
+
+    rows: range
+    recalls: tuple[Recall, ...]
+
+    @property
+    def entries(self) -> int:
+        return max(recall.age for recall in self.recalls) + 1
+
+
+@dataclass(frozen=True)
+class Streaming:
+    """What a push does. Stages without `parts` run whole, and only when outputs are due."""
+
+    parts: dict[LayerStage, Rows]
+    upkeep: dict[LayerStage, Rows]  # the rows that the rings need, at every frame
+    rings: dict[LayerStage, list[Ring]]
+    frames_kept: int  # fewer than the window if the first layers' leading rows wait in rings
+    state_bytes: int
+    cycles: float
+
+
+class _Interior(NamedTuple):
+    rows: range
+    stride: int
+
+
+class Window:
+    """A network whose input store has a row for each frame."""
+
+    def __init__(self, stages: Sequence[LayerStage], frames: Store) -> None:
+        self._stages, self._frames = stages, frames
+        self._interior = {frames: _Interior(range(frames.rows), 1)}
+        for stage in stages:
+            if interior := self._interior_of(stage):
+                self._interior[stage.output.store] = interior
+        self._cacheable = [stage for stage in stages if stage.output.store in self._interior]
+        self._cycles = cache(lambda stage, rows: min(m.cycles(rows) for m in stage.methods) + CALL_CYCLES)
+
+    def choices(self, ram_worth: float) -> list[Streaming]:
+        """Caching ever less, from what pays at that worth of RAM down to nothing."""
+
+        def badness(cached: frozenset[LayerStage]) -> float:
+            streaming = outcome(cached)
+            return math.log(streaming.cycles) + streaming.state_bytes / ram_worth
+
+        outcome = cache(self._streaming)
+        layers = self._cacheable[:_DEEPEST]
+        prefixes = [frozenset(layers[:depth]) for depth in range(len(layers) + 1)]
+        cached = min(prefixes + [frozenset([stage]) for stage in layers], key=badness)
+        while (better := min([cached, *(cached ^ {stage} for stage in layers)], key=badness)) != cached:
+            cached = better
+        path = [cached]
+        while path[-1]:
+            path.append(min((path[-1] - {stage} for stage in layers if stage in path[-1]), key=badness))
+        singles = [frozenset([stage]) for stage in layers]
+        return [outcome(cached) for cached in sorted(dict.fromkeys(path + singles), key=badness)]
+
+    def _interior_of(self, stage: LayerStage) -> _Interior | None:
+        op = stage.op
+        if stage.accumulates or stage.output.store.external or isinstance(op, ir.Rearrange):
+            return None
+        # A constant that is the same for all rows moves with the window.
+        moving = [
+            v for v in stage.views if v.store in self._interior or not v.store.external or v.store.rows > 1
+        ]
+        if not moving or not all(view.follows_rows and view.store in self._interior for view in moving):
+            return None
+        sources = [self._interior[view.store] for view in moving]
+        start, stop = max(s.rows.start for s in sources), min(s.rows.stop for s in sources)
+        stride = sources[0].stride
+        if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
+            step, pad = op.window.stride[0], op.window.pad[0]
+            start, stop = -(-(start + pad) // step), (stop + pad - op.window.extent(0)) // step + 1
+            stride *= step
+        elif any(view.store.rows != stage.rows for view in moving) or len({s.stride for s in sources}) > 1:
+            return None
+        rows = range(start, min(stop, stage.rows))
+        return _Interior(rows, stride) if rows else None
+
+    def _streaming(self, cached: frozenset[LayerStage]) -> Streaming:
+        parts, rings = self._demand(cached, outputs_due=True)
+        upkeep, _ = self._demand(cached, outputs_due=False)
+        streamed = {stage: rows for stage, rows in parts.items() if stage in upkeep}
+        cycles = sum(self._cycles(stage, len(rows)) for stage in self._stages for rows in parts[stage])
+        frames_kept = self._frames.rows
+        if early := self._without_window(parts, streamed):
+            frames_kept, delays = early
+            for stage, ring in delays.items():
+                rings[stage].append(ring)
+                upkeep[stage] = (ring.rows, *(rows for rows in upkeep[stage] if rows.start >= ring.rows.stop))
+        state = whole_words(frames_kept * self._frames.row_bytes)
+        copied = state
+        for stage, own in rings.items():
+            for ring in own:
+                entry = len(ring.rows) * stage.output.store.row_bytes
+                state += whole_words(ring.entries * entry) + 4
+                copied += entry * (1 + sum(recall.count for recall in ring.recalls))
+        return Streaming(
+            streamed, upkeep, dict(rings), frames_kept, state, cycles + MOVE_CYCLES_PER_BYTE * copied
+        )
+
+    def _demand(
+        self, cached: frozenset[LayerStage], *, outputs_due: bool
+    ) -> tuple[dict[LayerStage, Rows], defaultdict[LayerStage, list[Ring]]]:
+        """The rows that each stage computes, from the last stage back."""
+        wanted: defaultdict[Store, list[range]] = defaultdict(list)
+        parts: dict[LayerStage, Rows] = {}
+        rings: defaultdict[LayerStage, list[Ring]] = defaultdict(list)
+        feeds_a_ring: set[Store] = set()
+        for stage in reversed(self._stages):
+            store = stage.output.store
+            if stage not in cached and store not in feeds_a_ring:
+                if not outputs_due:
+                    continue
+                rows: Rows = (range(stage.rows),)
+            else:
+                feeds_a_ring.update(operand.store for operand in stage.inputs)
+                rows = _merged(wanted[store]) if store in self._interior else (range(stage.rows),)
+            if stage in cached:
+                interior, stride = self._interior[store]
+                newest = range(interior[-1], interior.stop)
+                old = _within(rows, range(interior.start, newest.start))
+                if recalls := tuple(
+                    Recall(r.start, len(r), (newest.start - r.start) * stride, stride) for r in old
+                ):
+                    rings[stage].append(Ring(newest, recalls))
+                edges = _within(rows, range(interior.start), range(interior.stop, stage.rows))
+                rows = _merged([*edges, newest])
+            parts[stage] = rows
+            for number, operand in enumerate(stage.inputs):
+                wanted[operand.store] += (stage.needs(number, part) for part in rows)
+        return parts, rings
+
+    def _without_window(
+        self, parts: dict[LayerStage, Rows], streamed: dict[LayerStage, Rows]
+    ) -> tuple[int, dict[LayerStage, Ring]] | None:
+        """If it takes less memory, compute the first layers' leading rows as their frames arrive.
+
+        Gives the frames that must still be kept, and the rings in which those rows wait for their window.
+        """
+        window, kept, delays = self._frames.rows, 1, {}
+        for stage in self._stages:
+            if all(operand.store is not self._frames for operand in stage.inputs):
+                continue
+            if stage not in streamed or len(stage.inputs) > 1 or stage.output.store not in self._interior:
+                return None
+            for rows in parts[stage]:
+                frames = stage.needs(0, rows)
+                if rows.start == 0 and rows.stop < self._interior[stage.output.store].rows.stop:
+                    kept = max(kept, frames.stop)
+                    delays[stage] = Ring(rows, (Recall(0, 1, window - frames.stop, 0),))
+                else:
+                    kept = max(kept, window - frames.start)
+        waiting = sum(r.entries * len(r.rows) * stage.output.store.row_bytes for stage, r in delays.items())
+        return (kept, delays) if waiting < (window - kept) * self._frames.row_bytes else None
+
+
+def _merged(ranges: Iterable[range]) -> Rows:
+    merged: list[range] = []
+    for rows in sorted(filter(None, ranges), key=lambda rows: rows.start):
+        if merged and rows.start <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, rows.stop))
+        else:
+            merged.append(rows)
+    return tuple(merged)
+
+
+def _within(rows: Rows, *bounds: range) -> Iterator[range]:
+    return filter(None, (range(max(a.start, b.start), min(a.stop, b.stop)) for a in rows for b in bounds))

@@ -1,0 +1,219 @@
+"""The tuned kernels for any Conv: each pairing, routine and block size that could be the best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from npucc import ir
+from npucc.codegen.c_text import constant_array
+from npucc.codegen.kernel import Kernel, Layer, Source
+from npucc.codegen.thumb import driver as driving
+from npucc.codegen.thumb.assembly import unique_name
+from npucc.codegen.thumb.driver import Driver
+from npucc.codegen.thumb.parts import Parts
+from npucc.codegen.thumb.patches import Pairing, Patches
+from npucc.codegen.thumb.sums import Sums
+from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, direct_routine, tiled_routine
+from npucc.codegen.thumb.unrolled import unrolled_routine
+from npucc.codegen.thumb.weights import Packing, within_capacity
+
+_TILES_IN_A_BLOCK = (1, 2, 3, 4, 5, 6, 7, 9, 12, 17, 24)
+_RUNS_IN_2D = (1, 2, 3, 4, 8)
+_MOST_SCRATCH = 24 * 1024
+_MOST_WEIGHTS_AS_CODE = 16 * 1024  # which take most of a 128 KB device
+
+
+@dataclass(frozen=True)
+class _Multiplier:
+    """A routine, and the weights as it reads them."""
+
+    method: str
+    timed: Timed
+    patches: Patches
+    lanes: int
+    weights: ir.Array | None = None  # (channels, chunks, steps, 2)
+    packing: Packing | None = None
+    tail: bool = False
+    is_direct: bool = False
+
+
+def conv_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str, *, as_code: bool) -> Iterator[Kernel]:
+    multipliers = list(_looped(layer, op, sums, prefix))
+    if as_code and op.weights.size <= _MOST_WEIGHTS_AS_CODE and np.abs(sums.weights).max() <= sums.capacity:
+        multipliers.append(_as_code(layer, op, sums, prefix))
+    for multiplier in multipliers:
+        yield from _blocked(layer, op, sums, multiplier)
+
+
+def _patches(layer: Layer, op: ir.Conv, sums: Sums, pairing: Pairing) -> Patches:
+    source = (layer.table or op).inputs[0]
+    reach = [op.window.reach(axis, range(op.output.shape[axis])) for axis in (0, 1)]
+    rows, columns = (
+        size if span.start < 0 or span.stop > size else None
+        for span, size in zip(reach, source.shape, strict=False)
+    )
+    if pairing == "rows" and op.window.kernel[0] % 2:  # the last cell reaches a row past the window
+        rows = source.shape.rows
+    if rows and pairing == "columns" and op.window.kernel[1] % 2:  # and an edge cell a column
+        columns = source.shape.columns
+    return Patches(
+        pairing=pairing,
+        window=op.window,
+        channels=source.shape.channels if pairing == "lanes" else op.weights.shape[3],
+        layout=layer.inputs[0],
+        dtype=source.dtype,
+        rows=rows,
+        columns=columns,
+        pad_value=op.pad_value if rows or columns else 0,
+        centre=sums.centre,
+        table=unique_name("table", _table(layer.table).tolist()) if layer.table else None,
+    )
+
+
+def _table(lookup: ir.Lookup) -> ir.Array:
+    """Indexed by the input's byte."""
+    source = lookup.inputs[0]
+    codes = np.arange(256).astype(source.dtype).astype(int).clip(source.low, source.high)
+    entries: ir.Array = lookup.table[0, codes - source.low].astype(lookup.output.dtype)
+    return entries
+
+
+def _looped(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[_Multiplier]:
+    """Routines that read their weights as data."""
+    pairings: list[Pairing] = ["channels"]
+    if op.weights.shape[3] % 2 and op.window.taps > 1:
+        pairings += ["columns" if op.window.kernel[1] > 1 else "rows"]
+    paired = [found for pairing in pairings for found in _with_pairing(layer, op, sums, prefix, pairing)]
+    yield from paired
+    if not any(multiplier.is_direct for multiplier in paired):  # some pair of weights is too heavy
+        yield from _with_pairing(layer, op, sums, prefix, "none")
+
+
+def _with_pairing(
+    layer: Layer, op: ir.Conv, sums: Sums, prefix: str, pairing: Pairing
+) -> Iterator[_Multiplier]:
+    patches, packing = _patches(layer, op, sums, pairing), Packing.of(sums.weights, paired=pairing != "none")
+    weights = patches.arranged(sums.weights)
+    safe = (
+        (list(range(patches.words)), weights)
+        if pairing == "none"
+        else within_capacity(weights, sums.capacity)
+    )
+    if not packing or not safe:
+        return
+    order, weights = safe
+    method = "paired" if packing.paired else "single"
+    tiling = Tiling(prefix, (), packing, sums.finish, layer.output.channel * op.output.itemsize)
+    chunks = -(-len(order) // MOST_STEPS)
+    steps = -(-len(order) // chunks)
+    if len(order) == patches.words:  # loops need every word to take one step
+        direct = direct_routine(replace(tiling, steps=tuple((word,) for word in order)))
+        yield _Multiplier(f"{method}, direct", direct, patches, 1, weights[:, None], packing, is_direct=True)
+    elif chunks > 1:
+        return
+
+    chunked = np.pad(weights, [(0, 0), (0, chunks * steps - len(order)), (0, 0)]).reshape(
+        -1, chunks, steps, 2
+    )
+    positions = op.output.shape.rows * op.output.shape.columns
+    for lanes, tail in ((2, False), (3, False), (4, False), (3, True)):
+        if positions < lanes or (tail and (chunks > 1 or positions < 4)) or (lanes == 2 and positions > 10):
+            continue
+        words = tuple(tuple(range(word * lanes, (word + 1) * lanes)) for word in order[:steps])
+        timed = tiled_routine(replace(tiling, steps=words, chunks=chunks, tail=tail))
+        yield _Multiplier(f"{method}, {lanes} lanes", timed, patches, lanes, chunked, packing, tail)
+
+
+def _as_code(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> _Multiplier:
+    """All groups at once: a channel just has no weight for the words of the others."""
+    patches, (outputs, *kernel, inputs) = _patches(layer, op, sums, "lanes"), sums.weights.shape
+    spread = np.zeros((outputs, *kernel, op.groups, inputs), np.int16)
+    spread[np.arange(outputs), :, :, np.arange(outputs) // (outputs // op.groups)] = sums.weights
+    channel_bytes = layer.output.channel * op.output.itemsize
+    timed = unrolled_routine(
+        f"{prefix}_unrolled", spread.reshape(outputs, -1), sums.capacity, sums.finish, channel_bytes
+    )
+    return _Multiplier("weights as code", timed, patches, 2)
+
+
+def _blocked(layer: Layer, op: ir.Conv, sums: Sums, multiplier: _Multiplier) -> Iterator[Kernel]:
+    patches, weights, packing = multiplier.patches, multiplier.weights, multiplier.packing
+    (rows, columns, channels), size = op.output.shape, op.output.itemsize
+    if weights is not None and packing:
+        groups, (_, chunks, steps, _) = op.groups, weights.shape
+        word_count, encode = packing.flash_words(steps, chunks), partial(packing.encode, weights)
+        overrun = max(chunks * steps - patches.words, 0)
+    else:
+        groups, chunks, overrun, word_count, encode = 1, 1, 0, 0, partial(np.zeros, (channels, 0), int)
+    group_words = (word_count + sums.constants.shape[1]) * channels // groups if groups > 1 else 0
+    padded_share = _padded_share(op)
+
+    def cycles(driver: Driver, sets: int, count: int) -> float:
+        work = driver.work(count, sets)
+        multiplying = multiplier.timed.cycles(channels // groups, work.blocks, work.tiles, work.tails)
+        return groups * (driver.cycles(work, padded_share) + multiplying)
+
+    for run, choices in _block_shapes(multiplier, rows, columns).items():
+        name = multiplier.timed.routine.name
+        driver = Driver(
+            patches, name, multiplier.lanes, run, columns, multiplier.tail, chunks > 1, groups, group_words
+        )
+        sources = partial(_driver_sources, layer, driver)
+        parts = Parts(
+            layer,
+            sums,
+            multiplier.timed.routine,
+            encode,
+            word_count,
+            driver.name,
+            sources,
+            driver.flash,
+            driving.STACK,
+        )
+        for sets in choices:
+            if (scratch := driver.scratch(sets, overrun)) <= _MOST_SCRATCH or run == sets == 1:
+                steps_in_output = layer.output.row * size, layer.output.column * size
+                fields = (channels // groups * layer.output.channel * size, *steps_in_output, sets)
+                yield parts.kernel(
+                    multiplier.method, "npucc_layer", fields, partial(cycles, driver, sets), scratch
+                )
+
+
+def _block_shapes(multiplier: _Multiplier, rows: int, columns: int) -> dict[int, list[int]]:
+    """For each length of run, the numbers of sets in a block."""
+    if multiplier.is_direct:
+        return {1: [1]}
+
+    def up_to(needed: int, choices: tuple[int, ...] = _TILES_IN_A_BLOCK) -> list[int]:
+        return [choice for before, choice in zip((0, *choices), choices, strict=False) if before < needed]
+
+    tiles = -(-rows * columns // multiplier.lanes)
+    shapes = {1: up_to(tiles) if multiplier.packing else up_to(min(tiles, 4))}
+    if multiplier.patches.advance and not multiplier.tail:
+        for run in (up_to(tiles) if columns == 1 else up_to(rows, _RUNS_IN_2D))[1:]:
+            most_sets = 1 if columns == 1 or not multiplier.packing else min(tiles, 32) / run
+            shapes[run] = up_to(int(np.ceil(most_sets)))
+    return shapes
+
+
+def _padded_share(op: ir.Conv) -> float:
+    """Of the cells, those that padding touches."""
+    window, (rows, columns, _) = op.window, op.inputs[0].shape
+    tops = np.arange(op.output.shape.rows) * window.stride[0] - window.pad[0]
+    cell_rows = np.unique(tops[:, None] + np.arange(window.kernel[0]) * window.dilation[0])
+    lefts = np.arange(op.output.shape.columns) * window.stride[1] - window.pad[1]
+    inside = np.mean((cell_rows >= 0) & (cell_rows < rows)) * np.mean(
+        (lefts >= 0) & (lefts + window.extent(1) <= columns)
+    )
+    return 1 - float(inside)
+
+
+def _driver_sources(layer: Layer, driver: Driver) -> list[Source]:
+    sources = [Source("c", driver.text(), driver.flash)]
+    if layer.table and driver.patches.table:
+        sources.insert(0, Source("c", constant_array(driver.patches.table, _table(layer.table)), 256))
+    return sources

@@ -1,0 +1,126 @@
+"""The C around a routine: it walks the output in blocks, packs each block and lists its tiles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from npucc.codegen.c_text import c_type, render
+from npucc.codegen.thumb.assembly import unique_name
+from npucc.codegen.thumb.packer import cell_statements, centred, code_expression
+from npucc.codegen.thumb.patches import Patches
+
+STACK = 104  # with the layer's own function
+_END_WORDS = 2  # the 0 that closes each list
+
+
+class Work(NamedTuple):
+    """What a call comes to."""
+
+    blocks: int
+    tiles: int
+    tails: int
+    runs: int
+    cells: int
+
+
+@dataclass(frozen=True)
+class Driver:
+    """A run is up to `run` outputs down one column. A set is a run for each lane, and a block is some sets."""
+
+    patches: Patches
+    routine: str
+    lanes: int
+    run: int
+    output_columns: int
+    tail: bool = False
+    keeps_sums: bool = False
+    groups: int = 1
+    group_words: int = 0  # of the records
+
+    @property
+    def stride(self) -> int:
+        return 1 if self.patches.pairing == "lanes" else self.lanes
+
+    @property
+    def entry_words(self) -> int:
+        return 1 + self.lanes * (1 + self.keeps_sums)
+
+    def scratch(self, sets: int, overrun_words: int) -> int:
+        """`overrun_words` are read past a tile's own, against weights of 0."""
+        patches = self.patches
+        set_words = ((self.run - 1) * patches.advance + patches.cells) * patches.cell_words * self.stride
+        return 4 * (
+            sets * (self.run * self.entry_words + set_words) + _END_WORDS + overrun_words * self.stride
+        )
+
+    def work(self, rows: int, sets: int) -> Work:
+        lanes, columns = self.lanes, self.output_columns
+        run = min(self.run, rows)
+        if columns == 1:  # the lanes share the rows out, so the last set has shorter runs
+            full, rest = divmod(rows, self.run * lanes)
+            total = full + (rest > 0)
+            tiles = full * self.run + -(-rest // lanes)
+        else:
+            total = -(-(-(-rows // run) * columns) // lanes)
+            tiles = -(-(rows // run * columns) // lanes) * run
+            tiles += (total - tiles // run) * (rows % run)
+        tails = int(self.tail and rows * columns % lanes == 1)
+        runs = total * lanes - tails * (lanes - 1)
+        cells = runs * self.patches.cells + (tiles - total) * lanes * self.patches.advance
+        return Work(-(-total // sets), tiles - tails, tails, runs, cells)
+
+    def cycles(self, work: Work, padded_share: float) -> float:
+        """For one group. The figures are fitted to Clang's code."""
+        patches = self.patches
+        halves = 1 if patches.pairing == "none" else 2
+        word = 6.5 if patches.by_words else 3 + halves * (3.2 + 5 * bool(patches.table))
+        cell = 22 + patches.cell_words * (word + padded_share * (20 * halves - word))
+        cells = work.cells / (2 if patches.pairing == "lanes" else 1)
+        return (
+            70
+            + 45 * work.blocks
+            + 42 * work.runs
+            + (14 + 10 * self.lanes * (self.run > 1)) * work.tiles
+            + cells * cell
+        )
+
+    @cached_property
+    def flash(self) -> int:
+        patches = self.patches
+        word = 8 if patches.by_words else 14 + 8 * bool(patches.table)
+        statements = min(patches.cell_words, 8 + patches.cell_words % 8 if patches.cell_words > 12 else 12)
+        is_padded = patches.rows is not None or patches.columns is not None
+        return 170 + 70 * (self.run > 1) + 170 * is_padded + word * statements
+
+    @cached_property
+    def name(self) -> str:
+        return unique_name("pack_and_multiply", [self])
+
+    def text(self) -> str:
+        patches = self.patches
+        unit = patches.units[0]
+        lower = {"channels": "2 * i - (i & 1)" if patches.by_words else "2 * i"}.get(patches.pairing, "i")
+        down, across = patches.window.dilation
+        upper = {
+            "channels": ("y", "x + dx", f"channel + {1 + patches.by_words}"),
+            "columns": ("y", f"x + dx + {across}", "channel"),
+            "rows": (f"y + {down}", "x + dx", "channel"),
+            "lanes": ("y2", "x2 + dx", "channel"),
+        }.get(patches.pairing)
+        code = f"{self.name}_code(input, limit, {{}})"
+        return render(
+            "conv_driver.c.j2",
+            driver=self,
+            patches=patches,
+            type=c_type(patches.dtype),
+            statements=cell_statements(patches, self.stride),
+            read=code_expression(patches, "*element"),
+            unit_words=len(unit),
+            unit_step=across * (1 + (patches.pairing == "columns")),
+            lower_channel=lower,
+            padded_word=centred(
+                patches, code.format("y, x + dx, channel"), upper and code.format(", ".join(upper))
+            ),
+        )

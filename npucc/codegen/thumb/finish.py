@@ -1,0 +1,219 @@
+"""From accumulators to codes, in registers. Each class runs one of `codegen.requant`'s exact forms.
+
+A channel's constants are read once, by `load`, and then serve all its positions. They wait in r10 (the
+bias, which the caller adds), r11, r12, lr and the stack.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from npucc import ir
+from npucc.codegen import requant
+from npucc.codegen.kernel import Source
+from npucc.codegen.thumb.assembly import Code, Frame
+
+BIAS = "r10"
+_WIDE_CYCLES = 170
+WIDE_STACK = 112
+_SHORT_BIAS = 1 << 23
+
+
+@dataclass(frozen=True)
+class Finish(ABC):
+    low: int
+    high: int
+    itemsize: int
+    wide_function: str | None = None  # where some channel needs the slow form
+
+    @property
+    def store(self) -> str:
+        return {1: "strb", 2: "strh", 4: "str"}[self.itemsize]
+
+    def prepare(self, code: Code, spare: str) -> None:  # noqa: B027
+        """Once in a routine."""
+
+    @abstractmethod
+    def load(self, code: Code, frame: Frame, record: str, spare: Sequence[str]) -> None:
+        """Read a channel's constants and step `record` past them. It needs four spare registers."""
+
+    @abstractmethod
+    def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
+        """Turn biased sums into codes, with two spare registers. `aside` goes soon after, off the main path."""
+
+    def sources(self) -> tuple[Source, ...]:
+        if not self.wide_function:
+            return ()
+        signature = f"int32_t {self.wide_function}(int32_t a, const uint32_t *record)"
+        wrapper = f"{signature};\n{signature}\n{{\n    return npucc_wide_code(a, record);\n}}"
+        return (*requant.wide_sources(), Source("c", wrapper, 8))
+
+    def _call_wide(self, code: Code, frame: Frame, value: str) -> None:
+        """The slow form, in C. It keeps every register but `value`."""
+        code("push {r0-r3}", "mov r2, r12", "mov r3, lr", "push {r2, r3}", cycles=2.5)
+        saved = value in ("r0", "r1", "r2", "r3")
+        code.fetch("r0", f"[sp, #{8 + 4 * int(value[1])}]" if saved else value)
+        code.fetch("r1", f"[sp, #{24 + frame.offset('wide')}]")
+        code.call(str(self.wide_function), _WIDE_CYCLES)
+        code.keep(f"[sp, #{8 + 4 * int(value[1])}]" if saved else value, "r0")
+        code("pop {r2, r3}", "mov r12, r2", "mov lr, r3", "pop {r0-r3}", cycles=2.5)
+
+
+@dataclass(frozen=True)
+class ShiftFinish(Finish):
+    """Constants: `bias << 8 | shift`, or the two apart if some bias is long. Then a parity, for ties to even."""
+
+    long_bias: bool = False
+    clamps: bool = True
+    even_around: int | None = None  # the zero point, if ties go to even
+
+    def prepare(self, code: Code, spare: str) -> None:
+        if self.clamps and self.even_around is None:
+            code.constant(spare, self.high - self.low)
+            code(f"mov r12, {spare}")
+
+    def load(self, code: Code, frame: Frame, record: str, spare: Sequence[str]) -> None:
+        words = spare[: 1 + self.long_bias + (self.even_around is not None)]
+        code.load(record, words, flash=True)
+        shift = words[0]
+        code(f"mov r11, {shift}")  # a shift by a register takes only its low byte
+        if self.even_around is not None:
+            half = spare[3]
+            code(f"mov r12, {words[-1]}", f"movs {half}, #1", f"lsls {half}, {shift}", f"lsrs {half}, #1")
+            code(f"subs {half}, #1", f"mov lr, {half}")
+        if not self.long_bias:
+            code(f"asrs {shift}, #8")
+        code(f"mov {BIAS}, {words[self.long_bias]}")
+
+    def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
+        shift, t = spare[:2]
+        code(f"mov {shift}, r11")
+        for value in sums:
+            if self.even_around is not None:  # `parity & (value >> shift)`, with only two spare registers
+                code(f"movs {t}, {value}", f"asrs {t}, {shift}", f"mov {shift}, r12", f"ands {t}, {shift}")
+                code(f"mov {shift}, r11", f"adds {value}, {t}", f"add {value}, lr")
+            code(f"asrs {value}, {shift}")
+            self.clamp(code, value, t)
+
+    def clamp(self, code: Code, value: str, t: str) -> None:
+        """Without a branch, since a ReLU's would be taken half of the time."""
+        span = self.high - self.low
+        code.add(value, (self.even_around or 0) - self.low * self.clamps)
+        if not self.clamps:
+            return
+        code(f"asrs {t}, {value}, #31", f"bics {value}, {t}")
+        if span == 255 and self.itemsize == 1 and self.even_around is None:
+            code(f"cmp r12, {value}", f"sbcs {t}, {t}", f"orrs {value}, {t}")  # the low byte becomes 255
+            code.add(value, self.low)
+        else:
+            code.add(value, -span)
+            code(f"asrs {t}, {value}, #31", f"ands {value}, {t}")
+            code.add(value, self.high)
+
+
+@dataclass(frozen=True)
+class SplitFinish(Finish):
+    """Constants: bias, `span << 13 | low`, addend, high.
+
+    A channel that needs the slow form has a span of 0, and in place of `high` the way to its record.
+    """
+
+    def load(self, code: Code, frame: Frame, record: str, spare: Sequence[str]) -> None:
+        bias, packed, addend, high = spare[:4]
+        code.load(record, spare[:4], flash=True)
+        code(f"mov {BIAS}, {bias}", f"mov lr, {addend}")
+        code.keep(frame["high"], high)
+        code(f"lsrs {bias}, {packed}, #{requant.SPLIT_LOW_BITS}", f"mov r11, {bias}")
+        code(f"lsls {bias}, #{requant.SPLIT_LOW_BITS}", f"subs {packed}, {bias}", f"mov r12, {packed}")
+        if self.wide_function:
+            code(f"adds {high}, {record}")
+            code.keep(frame["wide"], high)
+
+    def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
+        high, t = spare[:2]
+        code.fetch(high, frame["high"])
+        for x in sums:
+            outside, done = frame.new_label(), frame.new_label()
+            code(f"cmp {x}, r11")
+            code.branch("hi", f"{outside}f", taken=0.3)  # the clamp costs two cycles more than the line
+            code(
+                f"mov {t}, r12", f"muls {t}, {x}", f"lsrs {t}, #{requant.SPLIT_LOW_BITS}", f"muls {x}, {high}"
+            )
+            code(f"adds {x}, {t}", f"add {x}, lr", f"lsrs {x}, #{requant.SPLIT_FRACTION_BITS}")
+            code.label(done)
+            aside.label(outside)
+            if self.wide_function:
+                aside(f"mov {t}, r11", f"cmp {t}, #0", f"bne {(clamped := frame.new_label())}f")
+                self._call_wide(aside, frame, x)
+                aside(f"b {done}b")
+                aside.label(clamped)
+            aside(f"lsrs {x}, #31")
+            if (drop := (self.low - self.high) % 256) != 1:
+                aside(f"movs {t}, #{drop}", f"muls {x}, {t}")
+            aside(f"adds {x}, #{self.high % 256}", f"b {done}b")
+
+
+@dataclass(frozen=True)
+class WideFinish(Finish):
+    """Constants: bias, and the way to the channel's record."""
+
+    def load(self, code: Code, frame: Frame, record: str, spare: Sequence[str]) -> None:
+        code.load(record, spare[:2], flash=True)
+        code(f"mov {BIAS}, {spare[0]}", f"adds {spare[1]}, {record}")
+        code.keep(frame["wide"], spare[1])
+
+    def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
+        for value in sums:
+            self._call_wide(code, frame, value)
+
+
+Choice = tuple[Finish, list[list[int]], dict[int, tuple[int, ...]]]
+
+
+def choose_finish(op: ir.Conv, corrections: Sequence[int], prefix: str) -> Choice:
+    """The layer's finish, each channel's constants, and the slow form's records.
+
+    A kernel's sums fall short of the op's by `corrections`.
+    """
+    forms, limits = requant.fit_conv(op), (op.requant.low, op.requant.high, op.output.itemsize)
+    stairs = requant.staircases(op.requant, [(int(a), int(b)) for a, b in zip(*op.sum_range(), strict=True)])
+    if shifts := _shift_finish(op, forms, stairs, corrections):
+        return shifts
+    constants, wide = [], {}
+    splits = [form if isinstance(form, requant.Split) else None for form in forms.channels]
+    for channel, (split, steps, correction) in enumerate(zip(splits, stairs, corrections, strict=True)):
+        if split and (split.span or all(splits)):
+            packed = split.span << requant.SPLIT_LOW_BITS | split.low
+            constants.append([split.bias + correction, packed, split.addend, split.high])
+            continue
+        form = requant.fit_wide(steps)
+        assert form, "a channel that has any form has the general one"
+        wide[channel] = form.words
+        at_zero = steps.clamp(steps.unclamped(0)) << requant.SPLIT_FRACTION_BITS
+        constants.append([correction, 0, at_zero, 0] if any(splits) else [correction, 0])
+    kind = SplitFinish if any(splits) else WideFinish
+    return kind(*limits, f"{prefix}_wide_code" if wide else None), constants, wide
+
+
+def _shift_finish(
+    op: ir.Conv, forms: requant.Forms, stairs: Sequence[requant.Staircase], corrections: Sequence[int]
+) -> Choice | None:
+    shifts = [form for form in forms.channels if isinstance(form, requant.Shift | requant.ShiftEven)]
+    low, high = op.requant.low, op.requant.high
+    extremes = [code for steps in stairs for code in steps.extremes()]
+    is_narrow = max(-low, high) < 512
+    clamps = min(extremes) < low or max(extremes) > high
+    if not shifts or (clamps and not is_narrow) or max(map(abs, extremes)) >= 1 << 30 + (not clamps):
+        return None
+    biases = [form.bias + correction for form, correction in zip(shifts, corrections, strict=True)]
+    long_bias = not all(-_SHORT_BIAS <= bias < _SHORT_BIAS for bias in biases)
+    constants = [
+        ([form.shift, bias] if long_bias else [bias << 8 | form.shift])
+        + ([form.parity] if isinstance(form, requant.ShiftEven) else [])
+        for form, bias in zip(shifts, biases, strict=True)
+    ]
+    even_around = op.requant.zero_point if forms.kind is requant.ShiftEven else None
+    finish = ShiftFinish(low, high, op.output.itemsize, None, long_bias, clamps or is_narrow, even_around)
+    return finish, constants, {}

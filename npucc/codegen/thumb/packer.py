@@ -1,0 +1,86 @@
+"""The C statements that pack a cell which no padding touches."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from npucc.codegen.thumb.patches import Element, Patches, Word
+
+_UNROLL = 8
+_MOST_UNROLLED = 12
+
+
+def cell_statements(patches: Patches, stride: int) -> list[str]:
+    """From `a`, and for a second position `b`, to every stride-th word of `out`."""
+    packer, units = _Packer(patches, stride), patches.units
+    words = [word for unit in units for word in unit]
+    if len(words) <= _MOST_UNROLLED:
+        return list(packer.straight(words))
+    if len(units) == 1 or packer.is_even(words):
+        return list(packer.run(words)[0])
+    # Only the last unit of paired columns can differ from the first.
+    alike = len(units) - (units[-1][0][1] is None and units[0][0][1] is not None)
+    body, done = packer.run(units[0])
+    passed = done // _UNROLL * patches.offset(units[0][_UNROLL][0]) if done else 0
+    step = patches.offset(units[1][0][0]) - passed
+    lines = packer.loop("unit", alike, body, step, len(units[0]) - done)
+    last = [(Element(0, 0, lower.channel), None) for lower, _ in units[-1]]
+    return [*lines, *(packer.run(last)[0] if alike < len(units) else ())]
+
+
+def code_expression(patches: Patches, element: str) -> str:
+    return f"{patches.table}[(uint8_t){element}]" if patches.table else element
+
+
+def centred(patches: Patches, lower: str, upper: str | None) -> str:
+    """A word's value from the expressions of its two codes."""
+    centre = patches.centre * (0x10001 if upper else 1) & 0xFFFF_FFFF
+    word = f"npucc_pair({lower}, {upper})" if upper else f"(uint32_t){lower}"
+    return f"{word} - 0x{centre:x}u" if centre else word
+
+
+class _Packer:
+    def __init__(self, patches: Patches, stride: int) -> None:
+        self.patches, self.stride = patches, stride
+        self.pointers = ("a", "b") if patches.pairing == "lanes" else ("a",)
+
+    def is_even(self, words: Sequence[Word]) -> bool:
+        """Whether each pair of words lies as far from the next, so that one loop serves the whole cell."""
+        starts = [self.patches.offset(lower) for lower, _ in words]
+        steps = {after - before for before, after in zip(starts, starts[2:], strict=False)}
+        return len(steps) == 1 and len({upper is None for _, upper in words}) == 1
+
+    def run(self, words: Sequence[Word]) -> tuple[list[str], int]:
+        """Statements for evenly spaced words, and how many of them the pointers have moved past."""
+        if len(words) <= _MOST_UNROLLED:
+            return list(self.straight(words)), 0
+        turns = (len(words) - 1) // _UNROLL  # the last word may lack a half
+        if len(words) % _UNROLL == 0 and (words[-1][1] is None) == (words[0][1] is None):
+            turns += 1
+        done, step = turns * _UNROLL, self.patches.offset(words[_UNROLL][0])
+        lines = self.loop("turn", turns, self.straight(words[:_UNROLL]), step, _UNROLL)
+        return [*lines, *self.straight(words[done:], turns * step)], done
+
+    def loop(
+        self, counter: str, turns: int, body: Iterator[str] | list[str], step: int, words: int
+    ) -> list[str]:
+        moves = [*(f"{pointer} += {step}" for pointer in self.pointers), f"out += {words * self.stride}"]
+        head = f"for (int32_t {counter} = {turns}; {counter} > 0; {counter}--, {', '.join(moves)}) {{"
+        return [head, *(f"    {line}" for line in body), "}"]
+
+    def straight(self, words: Sequence[Word], passed: int = 0) -> Iterator[str]:
+        patches = self.patches
+        for index, (lower, upper) in zip(itertools.count(0, self.stride), words):
+            at = patches.offset(lower) - passed
+            if not patches.by_words:
+                first = code_expression(patches, f"a[{at}]")
+                second = upper and code_expression(
+                    patches, f"{self.pointers[-1]}[{patches.offset(upper) - passed}]"
+                )
+                yield f"out[{index}] = {centred(patches, first, second)};"
+            elif lower.channel % 2 == 0:
+                # Flipping the sign bits makes signed bytes unsigned, 128 higher.
+                flip, centre = (" ^ 0x80808080u", 128) if patches.dtype == "int8" else ("", patches.centre)
+                four = f"*(const npucc_word_t *)(a + {at}){flip}"
+                yield f"npucc_two_pairs({four}, 0x{centre * 0x10001:x}u, &out[{index}], &out[{index + self.stride}]);"

@@ -1,0 +1,85 @@
+"""The inner loop, unrolled: a channel's weights, from the stack, times the words of a few positions.
+
+Each position is a lane with its own sum. `asrs #16` leaves the upper half of a paired product, one too low
+if the lower half is negative, and puts that sign in the carry. So `adcs` adds the two terms exactly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from npucc.codegen.thumb.assembly import LOW, Code
+from npucc.codegen.thumb.finish import BIAS
+
+WORDS = "r7"  # points into the packed activations
+Steps = tuple[tuple[int, ...], ...]  # for each weight word, the index of each lane's activation word
+_LONGEST_OFFSET = 124
+
+
+def products(code: Code, steps: Steps, *, paired: bool, sums: Sequence[str] = ()) -> list[str]:
+    """Add all steps to `sums` or, without them, to the bias. Gives the registers that hold the results."""
+    return _Registers(code, paired, sums).run(steps)
+
+
+def spare_registers(*held: str) -> list[str]:
+    return [register for register in LOW if register not in (WORDS, *held)]
+
+
+class _Registers:
+    def __init__(self, code: Code, paired: bool, sums: Sequence[str]) -> None:
+        self.code, self.paired = code, paired
+        self.sums = list(sums)
+        self.free = spare_registers(*sums)
+        self.loaded: dict[int, str] = {}
+        self.position = 0  # the word that WORDS points to
+
+    def run(self, steps: Steps) -> list[str]:
+        lanes = len(steps[0])
+        for number, words in enumerate(steps):
+            # Neighbouring outputs of a depthwise layer share words. Keeping one needs all lanes in registers.
+            shared = set(steps[number + 1]) if lanes <= 3 and number + 1 < len(steps) else set()
+            weight = self.free.pop(0)
+            self.code.memory(f"ldr {weight}, [sp, #{4 * number}]")
+            bias = [] if self.sums else [self.free.pop(0)]
+            self.code(*(f"mov {register}, {BIAS}" for register in bias))
+            for lane, word in enumerate(words):
+                if word not in self.loaded:
+                    self._load(
+                        [later for later in words[lane:] if later not in self.loaded][: len(self.free)]
+                    )
+                product = self._multiply(word, weight, keep=word in shared, is_last=lane == lanes - 1)
+                if self.paired:
+                    self.code(f"asrs {product}, #16")
+                add = "adcs" if self.paired else "adds"
+                if bias:  # the first product's register becomes the sum, which saves setting it
+                    self.code(f"{add} {product}, {bias[0]}")
+                    self.sums.append(product)
+                else:
+                    self.code(f"{add} {self.sums[lane]}, {product}")
+                    self.free.append(product)
+            self.free = spare_registers(*self.sums, *self.loaded.values())
+        return self.sums
+
+    def _load(self, words: list[int]) -> None:
+        registers, distance = sorted(self.free)[: len(words)], 4 * (words[0] - self.position)
+        if len(words) == 1 and 0 <= distance <= _LONGEST_OFFSET:
+            self.code.memory(f"ldr {registers[0]}, [{WORDS}, #{distance}]")
+        else:
+            self.code.add(WORDS, distance, registers[0])
+            self.code.load(WORDS, registers)
+            self.position = words[-1] + 1
+        self.loaded.update(zip(words, registers, strict=True))
+        self.free = [register for register in self.free if register not in registers]
+
+    def _multiply(self, word: int, weight: str, *, keep: bool, is_last: bool) -> str:
+        """MULS overwrites an operand: the activations, or if they are kept, the weight or a copy of it."""
+        value = self.loaded[word]
+        if not keep:
+            product, factor = self.loaded.pop(word), weight
+        elif is_last:
+            product, factor = weight, value
+        else:
+            product, factor = self.free.pop(0), value
+            self.code(f"movs {product}, {weight}")
+        self.code(f"muls {product}, {factor}")
+        return product

@@ -1,0 +1,135 @@
+"""Weights as code: fewer cycles than any loop, for about seven bytes of flash a weight.
+
+A word holds two positions, `xa + (xb << 16)`, so one multiply by a weight serves both. Products add up in
+a group while both halves are sure to fit 16 bits. Closing a group adds its upper half to one sum and all of
+it to another; the lower half's total is the difference. The tile list is as in `tiles.py`, with two lanes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from npucc import ir
+from npucc.codegen.thumb.assembly import LOW, Code, Frame, Routine
+from npucc.codegen.thumb.finish import BIAS, Finish
+from npucc.codegen.thumb.tiles import Timed
+
+_WORDS, _VALUES, _PRODUCT = "r0", ("r1", "r2"), "r3"
+_LONGEST_OFFSET = 124
+
+
+@dataclass
+class _Channel:
+    group: str
+    upper: str
+    total: str
+    load: int = 0  # the sum of |weight| in the open group
+    closed: bool = False
+
+
+def unrolled_routine(
+    stem: str, weights: ir.Array, capacity: int, finish: Finish, channel_bytes: int
+) -> Timed:
+    """`weights` is (channels, words), with a 0 for each word that a channel does not read."""
+    frame, body = Frame(), Code()
+    top, done = frame.new_label(), frame.new_label()
+    body.keep(frame["constants"], "r1")
+    body.load("r0", ["r1"])
+    finish.prepare(body, "r2")
+    body.label(top)
+    body.keep(frame["words"], "r1")
+    body.load("r0", ["r1", "r2"])
+    for slot, register in (("tiles", "r0"), ("first", "r1"), ("second", "r2")):
+        body.keep(frame[slot], register)
+    body.fetch("r0", frame["constants"])
+    body.keep(frame["records"], "r0")
+    for first in range(0, len(weights), 2):
+        body.note(f"channel {' and '.join(map(str, range(len(weights))[first : first + 2]))}")
+        channels = [_Channel("r4", "r6", "r8"), _Channel("r5", "r7", "r9")][: len(weights) - first]
+        _add_up(body, frame, channels, weights[first : first + 2], capacity)
+        for number, channel in enumerate(channels, first):
+            _finish(body, frame, finish, channel, number * channel_bytes)
+    body.fetch("r0", frame["tiles"])
+    body.load("r0", ["r1"])
+    body("cmp r1, #0", f"beq {done}f")
+    body.call(f"{top}b")  # too far for B
+    body.label(done)
+    routine = Routine.of(stem, "Two positions at a time, with the weights in the instructions.", frame, body)
+    return Timed(routine, 0, body.cycles / len(weights))
+
+
+def _add_up(code: Code, frame: Frame, channels: Sequence[_Channel], weights: ir.Array, capacity: int) -> None:
+    code.fetch(_WORDS, frame["words"])
+    code(*(f"movs {channel.upper}, #0" for channel in channels))
+    for word, value in _loads(code, np.flatnonzero(weights.any(axis=0)).tolist()):
+        for channel, weight in zip(channels, weights[:, word].tolist(), strict=True):
+            if channel.load + abs(weight) > capacity:
+                _close(code, channel)
+            if weight:
+                _multiply(code, channel, value, weight)
+    for channel in channels:
+        if not channel.load:
+            code(f"movs {channel.group}, #0")
+        _close(code, channel)
+
+
+def _loads(code: Code, words: list[int]) -> Iterator[tuple[int, str]]:
+    """Load these words, two at once where they are neighbours."""
+    position = 0
+    while words:
+        count = 2 if words[1:2] == [words[0] + 1] else 1
+        distance = 4 * (words[0] - position)
+        if distance <= _LONGEST_OFFSET and (count == 1 or (distance and words[2:3] != [words[0] + 2])):
+            count = 1
+            code.memory(f"ldr {_VALUES[0]}, [{_WORDS}, #{distance}]")
+        else:
+            code.add(_WORDS, distance, _PRODUCT)
+            code.load(_WORDS, _VALUES[:count])
+            position = words[0] + count
+        yield from zip(words[:count], _VALUES, strict=False)
+        words = words[count:]
+
+
+def _multiply(code: Code, channel: _Channel, value: str, weight: int) -> None:
+    size, product = abs(weight), _PRODUCT if channel.load else channel.group
+    if size == 1 and channel.load:
+        product = value
+    elif size.bit_count() == 1:
+        code(f"lsls {product}, {value}, #{size.bit_length() - 1}")
+    else:
+        code.constant(product, size)
+        code(f"muls {product}, {value}")
+    if channel.load:
+        code(f"{'adds' if weight > 0 else 'subs'} {channel.group}, {product}")
+    elif weight < 0:
+        code(f"negs {product}, {product}")
+    channel.load += size
+
+
+def _close(code: Code, channel: _Channel) -> None:
+    code(f"{'add' if channel.closed else 'mov'} {channel.total}, {channel.group}")
+    code(f"asrs {channel.group}, #16", f"adcs {channel.upper}, {channel.group}")
+    channel.load, channel.closed = 0, True
+
+
+def _finish(code: Code, frame: Frame, finish: Finish, channel: _Channel, offset: int) -> None:
+    lower, upper, aside = "r4", channel.upper, Code()
+    code.fetch("r0", frame["records"])
+    finish.load(code, frame, "r0", LOW[1:5])
+    code.keep(frame["records"], "r0")
+    code(f"lsls r0, {upper}, #16", f"mov {lower}, {channel.total}", f"subs {lower}, r0")
+    code(f"add {lower}, {BIAS}", f"add {upper}, {BIAS}")
+    finish.apply(code, aside, frame, [lower, upper], LOW[:2])
+    is_near = offset < 32 * finish.itemsize
+    if not is_near:
+        code.constant("r1", offset)
+    for value, slot in ((lower, "first"), (upper, "second")):
+        code.fetch("r0", frame[slot])
+        code.memory(f"{finish.store} {value}, [r0, {f'#{offset}' if is_near else 'r1'}]")
+    if aside.size:
+        code.branch("", f"{(past := frame.new_label())}f")
+        code.include(aside, 0)
+        code.label(past)

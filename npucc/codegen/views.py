@@ -1,0 +1,110 @@
+"""Where each tensor's elements lie.
+
+A Rearrange whose elements lie at even strides costs nothing: its readers read through it or, ahead of an
+output, its writer writes through it. That removes reshapes, slices and the transposes at the ports.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from npucc import ir
+from npucc.codegen.kernel import Layout
+from npucc.memory.network import WORD, Operand, Store
+
+
+@dataclass(frozen=True)
+class View:
+    tensor: ir.Tensor
+    store: Store
+    offset: int  # in elements
+    layout: Layout
+
+    @classmethod
+    def of(cls, tensor: ir.Tensor, store: Store, positions: ir.Array) -> View | None:
+        """The view whose elements stand at these positions in the store, if they lie at even strides."""
+        offset, packed = int(positions.flat[0]), Layout.packed(tensor)
+        row, column, channel = (
+            int(positions.take(1, axis).flat[0]) - offset if size > 1 else default
+            for axis, (size, default) in enumerate(
+                zip(tensor.shape, (packed.row, packed.column, 1), strict=True)
+            )
+        )
+        starts = (offset * tensor.itemsize, row * tensor.itemsize, store.row_bytes)
+        aligned = not store.external and all(start % WORD == 0 for start in starts)
+        view = cls(tensor, store, offset, Layout(row, column, channel, aligned))
+        return view if min(row, column, channel) > 0 and np.array_equal(view.positions(), positions) else None
+
+    @classmethod
+    def packed(cls, tensor: ir.Tensor, *, external: bool = False) -> View:
+        store = Store(tensor.name, tensor.shape.rows, tensor.row_bytes, external)
+        return cls(tensor, store, 0, Layout.packed(tensor, in_arena=not external))
+
+    def positions(self) -> ir.Array:
+        row, column, channel = np.ogrid[tuple(map(slice, self.tensor.shape))]
+        found: ir.Array = row * self.layout.row + column * self.layout.column + channel * self.layout.channel
+        return found + self.offset
+
+    def operand(self) -> Operand:
+        (_, columns, channels), layout, size = self.tensor.shape, self.layout, self.tensor.itemsize
+        span = (columns - 1) * layout.column + (channels - 1) * layout.channel + 1
+        return Operand(self.store, self.offset * size, layout.row * size, span * size)
+
+    @property
+    def follows_rows(self) -> bool:
+        """Whether each row lies in the store's row of the same number."""
+        operand, rows = self.operand(), self.tensor.shape.rows
+        in_step = rows == self.store.rows and (rows == 1 or operand.stride == self.store.row_bytes)
+        return in_step and operand.offset + operand.span <= self.store.row_bytes
+
+
+def assign_views(
+    graph: ir.Graph, arriving: Mapping[ir.Tensor, tuple[Store, ir.Array]] | None = None
+) -> tuple[dict[ir.Tensor, View], list[ir.Op]]:
+    """Every tensor's view, and the ops that are left to compute.
+
+    `arriving` gives inputs that lie in another order than the port's: their store and each element's position.
+    """
+    ports = [port.tensor for port in (*graph.inputs, *graph.outputs)]
+    constants = [op.output for op in graph.ops if isinstance(op, ir.Constant)]
+    views = {tensor: View.packed(tensor, external=True) for tensor in (*ports, *constants)}
+    scattered = dict(arriving or {})
+    for tensor, (store, positions) in scattered.items():
+        del views[tensor]
+        if view := View.of(tensor, store, positions):
+            views[tensor] = view
+
+    free: set[ir.Op] = set()
+    for op in reversed(graph.ops):
+        if _keeps_bytes(op) and op.output in views and (source := op.inputs[0]) not in (*ports, *views):
+            order = np.argsort(op.index, axis=None)
+            if np.array_equal(op.index.flat[order], np.arange(source.shape.size)):
+                result = views[op.output]
+                if view := View.of(
+                    source, result.store, result.positions().flat[order].reshape(source.shape)
+                ):
+                    views[source] = view
+                    free.add(op)
+
+    for op in graph.ops:
+        if op.output not in views and _keeps_bytes(op):
+            source = op.inputs[0]
+            store, positions = scattered.get(source) or (views[source].store, views[source].positions())
+            if view := View.of(op.output, store, positions.flat[op.index]):
+                views[op.output] = view
+                free.add(op)
+            elif source in scattered:
+                scattered[op.output] = store, positions.flat[op.index]
+                free.add(op)
+        if op.output not in views and op not in free:
+            views[op.output] = View.packed(op.output)
+    return views, [op for op in graph.ops if op not in free and not isinstance(op, ir.Constant)]
+
+
+def _keeps_bytes(op: ir.Op) -> bool:
+    return (
+        isinstance(op, ir.Rearrange) and op.index.min() >= 0 and op.inputs[0].itemsize == op.output.itemsize
+    )

@@ -1,0 +1,162 @@
+"""Finds the plan that suits the budgets best.
+
+For one arena size, a shortest path over segments gives the fewest cycles. Sizes are tried from the budget
+downwards, and the best of these drafts are unrolled and placed to learn what they really need.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from npucc.memory import arena
+from npucc.memory.checker import check_plan
+from npucc.memory.methods import HIGHEST_PRICE, Market, Offer, fastest_within, total_flash
+from npucc.memory.network import Network, whole_words
+from npucc.memory.plan import Plan
+from npucc.memory.segments import MOVE_CYCLES_PER_BYTE, Segment, banded_segments, whole_layer
+from npucc.memory.steps import unroll
+
+_SHRINK = 0.95  # from one arena size to the next
+_MOST_PLACED = 6
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Budgets in bytes, and what a byte is worth.
+
+    A worth is the number of bytes that may be spent to halve the time, at the margin.
+    """
+
+    arena: int
+    flash: int
+    ram_worth: float
+    flash_worth: float
+    flash_allowance: float = 0  # up to this size, flash is spent on any gain
+
+    def badness(self, cycles: float, ram: int) -> float:
+        return math.log(cycles + 1) + ram / self.ram_worth
+
+
+class _Draft(NamedTuple):
+    segments: list[Segment]
+    picks: list[Offer]
+    arena: int
+    cycles: float
+
+
+def best_plan(network: Network, policy: Policy) -> Plan:
+    """The best plan within the policy's budgets or, if there is none, the one that comes closest."""
+
+    def rank(arena_bytes: int, draft: _Draft) -> tuple[float, ...]:
+        over_flash = max(total_flash(draft.picks) - policy.flash, 0)
+        return max(arena_bytes - policy.arena, 0), over_flash, policy.badness(draft.cycles, arena_bytes)
+
+    placed: list[tuple[tuple[float, ...], Plan]] = []
+    for draft in sorted(_Search(network, policy).drafts(), key=lambda draft: rank(draft.arena, draft)):
+        best = min((outcome for outcome, _ in placed), default=(math.inf,))
+        if best <= rank(draft.arena, draft) or (len(placed) >= _MOST_PLACED and not best[0]):
+            break
+        plan = _place(network, draft)
+        placed.append((rank(plan.arena_bytes, draft), plan))
+    _, plan = min(placed, key=lambda outcome: outcome[0])
+    check_plan(plan)
+    return plan
+
+
+def _place(network: Network, draft: _Draft) -> Plan:
+    methods = tuple(offer.method for offer in draft.picks)
+    steps, buffers = unroll(network, draft.segments, methods)
+    live = arena.live_bytes(buffers, len(steps))
+    return Plan(network, methods, tuple(steps), arena.place(buffers, max(live)), tuple(live), draft.cycles)
+
+
+class _Search:
+    def __init__(self, network: Network, policy: Policy) -> None:
+        self.network, self.policy, self.market = network, policy, Market(network)
+        self.wholes = [whole_layer(network, index) for index in range(len(network.stages))]
+        self.least_cycles = sum(self.market.offers(w.first, w.bands[0])[0].cycles for w in self.wholes)
+        self.flash_price = min(self.least_cycles / policy.flash_worth, HIGHEST_PRICE)
+        self.ranked = cache(self._ranked)
+        self.banded = cache(self._banded)
+
+    def drafts(self) -> Iterator[_Draft]:
+        policy, limit, best = self.policy, float(self.policy.arena), math.inf
+        while (draft := self._draft(limit)) is None:  # nothing fits, so find what comes closest
+            limit = max(limit, 64) * 1.25
+        while draft:
+            yield draft
+            if draft.arena <= policy.arena and total_flash(draft.picks) <= policy.flash:
+                best = min(best, policy.badness(draft.cycles, draft.arena))
+            # A smaller arena is slower. It is still drafted for a while, in case this one does not place well.
+            if policy.badness(draft.cycles, 0) > best and draft.arena < 0.8 * policy.arena:
+                return
+            draft = self._draft(min(draft.arena * _SHRINK, draft.arena - 1))
+
+    def _draft(self, limit: float) -> _Draft | None:
+        if (segments := self._shortest_path(limit)) is None:
+            return None
+        slots = [slot for s in segments for slot in zip(s.stages, s.bands, s.resident, strict=True)]
+        choices = [
+            [offer for offer in self.market.offers(index, band) if _needs(offer, resident) <= limit]
+            for index, band, resident in slots
+        ]
+        policy, price = self.policy, self.flash_price
+        picks = fastest_within(choices, min(policy.flash_allowance, policy.flash), (price / 100, price))
+        if total_flash(picks) > policy.flash:
+            picks = fastest_within(choices, policy.flash, (price, HIGHEST_PRICE))
+        size = max(_needs(offer, resident) for offer, (_, _, resident) in zip(picks, slots, strict=True))
+        moving = MOVE_CYCLES_PER_BYTE * sum(segment.moved for segment in segments)
+        return _Draft(segments, picks, size, moving + sum(offer.cycles for offer in picks))
+
+    def _shortest_path(self, limit: float) -> list[Segment] | None:
+        costs, ends = [0.0], []
+        squeezed = -math.inf  # the last stage that the limit slows down when it runs whole
+        for last, whole in enumerate(self.wholes):
+            own = self._cost(whole, limit)
+            best, end = costs[last] + own, whole
+            if own > self._cost(whole, math.inf):
+                squeezed = last
+            for least, segment in self.banded(last) if squeezed > last - 8 else ():
+                if (
+                    costs[segment.first] + least < best
+                    and (cost := costs[segment.first] + self._cost(segment, limit)) < best
+                ):
+                    best, end = cost, segment
+            if best == math.inf:
+                squeezed = last
+            costs.append(best)
+            ends.append(end)
+        if costs[-1] == math.inf:
+            return None
+        path = [ends[-1]]
+        while path[-1].first:
+            path.append(ends[path[-1].first - 1])
+        return path[::-1]
+
+    def _cost(self, segment: Segment, limit: float) -> float:
+        total = MOVE_CYCLES_PER_BYTE * segment.moved
+        for index, band, resident in zip(segment.stages, segment.bands, segment.resident, strict=True):
+            room = limit - resident
+            for cost, scratch in self.ranked(index, band):
+                if scratch <= room:
+                    total += cost
+                    break
+            else:
+                return math.inf
+        return total
+
+    def _ranked(self, index: int, band: int) -> list[tuple[float, int]]:
+        offers = self.market.offers(index, band)
+        return sorted((offer.cost(self.flash_price), _needs(offer, 0)) for offer in offers)
+
+    def _banded(self, last: int) -> list[tuple[float, Segment]]:
+        """With what each would cost if scratch were free."""
+        return [(self._cost(segment, math.inf), segment) for segment in banded_segments(self.network, last)]
+
+
+def _needs(offer: Offer, resident: int) -> int:
+    return resident + whole_words(offer.method.scratch)

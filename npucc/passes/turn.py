@@ -1,0 +1,64 @@
+"""Swaps rows and columns, for a model whose time runs along the columns. Schedules work in rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from npucc import ir
+
+
+def turn(graph: ir.Graph) -> ir.Graph:
+    """The same function, with every layer's tensors transposed."""
+    ports = {port.tensor for port in (*graph.inputs, *graph.outputs)}
+
+    def turned(tensor: ir.Tensor) -> ir.Tensor:
+        rows, columns, channels = tensor.shape
+        name = f"{tensor.name} (turned)" if tensor in ports else tensor.name
+        return replace(tensor, name=name, shape=ir.Shape(columns, rows, channels))
+
+    def transpose(source: ir.Tensor, result: ir.Tensor) -> ir.Rearrange:
+        index = _positions(source).swapaxes(0, 1)
+        return ir.Rearrange(name=f"{result.name} (view)", inputs=(source,), output=result, index=index)
+
+    ops = (
+        *(transpose(port.tensor, turned(port.tensor)) for port in graph.inputs),
+        *(
+            replace(_turn(op), inputs=tuple(map(turned, op.inputs)), output=turned(op.output))
+            for op in graph.ops
+        ),
+        *(transpose(turned(port.tensor), port.tensor) for port in graph.outputs),
+    )
+    return replace(graph, ops=ops, probes={})
+
+
+def _positions(tensor: ir.Tensor) -> ir.Array:
+    return np.arange(tensor.shape.size).reshape(tensor.shape)
+
+
+def _turn(op: ir.Op) -> ir.Op:
+    if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
+        window = op.window
+        op = replace(
+            op,
+            window=ir.Window(
+                window.kernel[::-1], window.stride[::-1], window.dilation[::-1], window.pad[::-1]
+            ),
+        )
+    match op:
+        case ir.Conv():
+            return replace(op, weights=op.weights.swapaxes(1, 2))
+        case ir.SumPool() if op.boost is not None:
+            return replace(op, boost=op.boost.T)
+        case ir.Concat():
+            return replace(op, axis=(1, 0, 2)[op.axis])
+        case ir.Constant():
+            return replace(op, values=op.values.swapaxes(0, 1))
+        case ir.Rearrange():
+            new_position = np.argsort(_positions(op.inputs[0]).swapaxes(0, 1), axis=None)
+            return replace(op, index=np.where(op.index < 0, -1, new_position[op.index]).swapaxes(0, 1))
+        case ir.Quantize() | ir.Dequantize():
+            steps = (replace(step, constant=step.constant.swapaxes(0, 1)) for step in op.steps)
+            return replace(op, steps=tuple(steps))
+    return op
