@@ -11,14 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
-from npucc.conformance import SAMPLES, Progress, quiet
+from npucc.conformance import Progress, quiet
 from npucc.errors import refusal
-from npucc.feed import generated_feed, read_feed
+from npucc.feed import given_or_generated, read_feed
 from npucc.golden.check import GoldenResult, check
 from npucc.golden.record import record
 from npucc.ir import Array
+from npucc.loading import Model, load, read_model
 from npucc.options import Io
-from npucc.pipeline import Build, Model, at_interface, build, load_graph, read_model
+from npucc.pipeline import Build, build
 from npucc.report.baseline import read_baseline, with_changes
 from npucc.report.budgets import require_fit
 from npucc.report.model import Report
@@ -71,8 +72,8 @@ def run_model(
     """
     _require_choice(on, get_args(Engine))
     chosen = replace(_settings(settings), io=io or "int", stream=None, hop=1)
-    loaded = load_graph(model, chosen)
-    feed, graph = read_feed(samples, loaded, io), at_interface(loaded, chosen)
+    loaded = load(model, chosen)
+    feed, graph = read_feed(samples, loaded.graph, io), loaded.interface
     outputs = run_in_batches(runner(graph, chosen, on), feed.at(chosen.io), progress, "Running")
     as_they_are = io is not None or feed.came_as_codes
     return {
@@ -95,11 +96,11 @@ def verify_model(
     if samples is None and labels is not None:
         raise refusal("labels", "there are no samples for them to label", "add --samples")
     chosen = _settings(settings)
-    graph = load_graph(model, chosen)
-    feed = generated_feed(graph, SAMPLES) if samples is None else read_feed(samples, graph)
+    loaded = load(model, chosen)
+    feed = given_or_generated(samples, loaded.graph)
     if labels is not None:
         feed = replace(feed, labels=read_labels(labels, len(feed)))
-    return verify(read_model(model), graph, feed, chosen, on, progress)
+    return verify(read_model(model), loaded, feed, chosen, on, progress)
 
 
 def record_golden(

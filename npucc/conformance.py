@@ -9,12 +9,11 @@ import numpy as np
 from npucc import interpreter, ir
 from npucc.ir import Array
 from npucc.library import Library, Streamed
-from npucc.stimuli import generated_inputs, with_odd_floats
+from npucc.stimuli import SAMPLES, generated_inputs, with_odd_floats
 from npucc.target.core import miscompiled
 from npucc.target.emulator import Run
 
 Progress = Callable[[str, int, int], None]  # a stage's name, its steps done, and their total
-SAMPLES = 8
 _WINDOWS = 12
 
 

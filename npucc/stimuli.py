@@ -9,6 +9,7 @@ import numpy as np
 from npucc import interpreter, ir
 from npucc.ir import Array
 
+SAMPLES = 8  # enough for every pattern of generated input
 _INVERSES = {"+": np.subtract, "*": np.divide, "/": np.multiply}
 _ODD_FLOATS = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 3e9, -3e9, 0.0, -0.0, 1e-44], np.float32)
 
@@ -58,8 +59,8 @@ def real_values(quantize: ir.Quantize, codes: Array) -> Array:
     with np.errstate(all="ignore"):  # a scale may be zero
         for step in reversed(quantize.steps):
             values = _INVERSES[step.operator](values, step.constant)
-        finite: Array = np.nan_to_num(values.astype(np.float32))
-    return finite.reshape(codes.shape)
+        finite: Array = np.nan_to_num(values.astype(np.float32)).reshape(codes.shape)
+    return finite
 
 
 def converted(port: ir.Port, values: Array) -> Array:

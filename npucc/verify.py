@@ -19,8 +19,8 @@ from npucc.conformance import Progress, require_equal, run_checked
 from npucc.errors import refusal
 from npucc.feed import Feed
 from npucc.ir import Array
+from npucc.loading import Loaded
 from npucc.oracle import Oracle
-from npucc.pipeline import at_interface
 from npucc.running import cpu_library, run_in_batches, runner
 from npucc.settings import Settings
 from npucc.stimuli import converted
@@ -70,32 +70,30 @@ class Verification:
 
 def verify(
     model: onnx.ModelProto,
-    graph: ir.Graph,
+    loaded: Loaded,
     feed: Feed,
     settings: Settings,
     on: Literal["emulator", "host"],
     progress: Progress,
 ) -> Verification:
-    """`graph` is what the front end made of `model`."""
-    # After calibration, the file is the float model: it has none of our layers, and only outputs compare.
-    probes = {} if settings.calibrate else graph.probes
-    oracle = Oracle(model, [probe.onnx_value for probe in probes.values()])
-    compiled = _compiled_outputs(graph, feed, settings, on, progress)
-    expected = run_in_batches(oracle.outputs, feed.real, progress, "Running onnxruntime")
+    """After calibration, the layers are held against the quantised model and the outputs against `model`."""
+    graph = loaded.graph
+    compiled = _compiled_outputs(loaded.interface, feed, settings, on, progress)
+    expected = run_in_batches(Oracle(model).outputs, feed.real, progress, "Running onnxruntime")
     outputs = [
         _output_agreement(graph, *triple) for triple in zip(graph.outputs, compiled, expected, strict=True)
     ]
     first = [values[:LAYER_SAMPLES] for values in feed.real]
-    layers = [] if settings.calibrate else _layer_agreements(graph, oracle, first, expected)
+    layers = _layer_agreements(graph, loaded.calibration.model if loaded.calibration else model, first)
     accuracy = None if feed.labels is None else _accuracy(feed.labels, compiled[0], expected[0])
     return Verification(on, len(feed), len(first[0]), layers, outputs, accuracy)
 
 
 def _compiled_outputs(
-    loaded: ir.Graph, feed: Feed, settings: Settings, on: Literal["emulator", "host"], progress: Progress
+    graph: ir.Graph, feed: Feed, settings: Settings, on: Literal["emulator", "host"], progress: Progress
 ) -> list[Array]:
     """In the ONNX file's own types."""
-    graph, inputs = at_interface(loaded, settings), feed.at(settings.io)
+    inputs = feed.at(settings.io)
     first = [values[:LAYER_SAMPLES] for values in inputs]
     progress("Generating code", 0, 1)
     if on == "emulator":
@@ -109,11 +107,10 @@ def _compiled_outputs(
     return [converted(port, values) for port, values in zip(graph.outputs, outputs, strict=True)]
 
 
-def _layer_agreements(
-    graph: ir.Graph, oracle: Oracle, inputs: Sequence[Array], outputs: Sequence[Array]
-) -> list[Agreement]:
+def _layer_agreements(graph: ir.Graph, model: onnx.ModelProto, inputs: Sequence[Array]) -> list[Agreement]:
     count = len(inputs[0])
     names = sorted({probe.onnx_value for probe in graph.probes.values()})
+    oracle = Oracle(model, names)
     theirs = dict(zip(names, oracle.values(names, inputs), strict=True)) if names else {}
     agreements, values = [], {}
 
@@ -130,14 +127,14 @@ def _layer_agreements(
     for op in graph.ops:
         ours = interpreter.evaluate(op, *(values[tensor.name] for tensor in op.inputs))
         compare_and_adopt(op.name, op.kind, op.output, ours)
-    return agreements + _last_steps(graph, values, outputs)
+    return agreements + _last_steps(graph, values, oracle.outputs(inputs))
 
 
 def _last_steps(graph: ir.Graph, values: Mapping[str, Array], outputs: Sequence[Array]) -> list[Agreement]:
     """What lies between the last probed codes and each output."""
     ours = [converted(port, values[port.tensor.name]) for port in graph.outputs]
     return [
-        _output_agreement(graph, port, found, expected[: len(found)])
+        _output_agreement(graph, port, found, expected)
         for port, found, expected in zip(graph.outputs, ours, outputs, strict=True)
     ]
 

@@ -61,7 +61,7 @@ def _text(found: Verification) -> str:
         *([_confusion(found.accuracy)] if found.accuracy else []),
     ]
     verdicts = [f"{code} equals the interpreter on {checked}."]
-    if found.layers and found.passed:
+    if found.passed:
         verdicts.append("Every layer is within one step of onnxruntime.")
     if accuracy := found.accuracy:
         verdicts.append(

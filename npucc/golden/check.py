@@ -17,7 +17,7 @@ from npucc.feed import Feed, read_feed
 from npucc.golden.layers import digest_layers, first_change
 from npucc.golden.store import ARRAYS, GoldenSet, read_set
 from npucc.ir import Array
-from npucc.pipeline import Model, at_interface, load_graph, model_name
+from npucc.loading import Loaded, Model, load
 from npucc.running import cpu_library
 from npucc.text import counted, printable
 
@@ -37,35 +37,34 @@ def check(folder: Path, model: Model | None, progress: Progress) -> GoldenResult
     started = time.monotonic()
     try:
         golden = read_set(folder)
-        model = golden.model() if model is None else model
-        layer, findings = _differences(folder, golden, model, progress)
+        loaded = load(golden.model() if model is None else model, golden.settings)
+        layer, findings = _differences(folder, golden, loaded, progress)
     except NpuccError as error:
         return GoldenResult(folder, False, str(error), time.monotonic() - started)
-    same = f"{model_name(model)} gives the recorded values for {counted(len(golden.inputs[0]), 'sample')}."
+    same = f"{loaded.name} gives the recorded values for {counted(len(golden.inputs[0]), 'sample')}."
     return GoldenResult(folder, not findings, "\n".join(findings) or same, time.monotonic() - started, layer)
 
 
-def recorded_feed(folder: Path, golden: GoldenSet, loaded: ir.Graph) -> Feed:
-    found = [port.shape for port in loaded.inputs], [port.shape for port in loaded.outputs]
+def recorded_feed(folder: Path, golden: GoldenSet, graph: ir.Graph) -> Feed:
+    found = [port.shape for port in graph.inputs], [port.shape for port in graph.outputs]
     recorded = [x.shape[1:] for x in golden.inputs], [x.shape[1:] for x in golden.outputs]
     if found != recorded:
         cause = (
             f"the model takes {found[0]} and gives {found[1]}; the set has {recorded[0]} and {recorded[1]}"
         )
         raise refusal(folder, cause, "if that is meant, record a new set")
-    return read_feed(folder / ARRAYS, loaded)
+    return read_feed(folder / ARRAYS, graph)
 
 
 def _differences(
-    folder: Path, golden: GoldenSet, model: Model, progress: Progress
+    folder: Path, golden: GoldenSet, loaded: Loaded, progress: Progress
 ) -> tuple[str | None, list[str]]:
     settings = golden.settings
-    loaded = load_graph(model, settings)
-    feed, graph = recorded_feed(folder, golden, loaded), at_interface(loaded, settings)
+    feed, graph = recorded_feed(folder, golden, loaded.graph), loaded.interface
     # This ties each layer of the machine code to the interpreter, whose values are then digested.
     outputs = run_checked(cpu_library(graph, settings), graph, feed.at(settings.io), progress)
     changed = list(_output_changes(graph, golden.outputs, outputs))
-    if change := first_change(golden.layers, digest_layers(loaded, feed.codes)):
+    if change := first_change(golden.layers, digest_layers(loaded.graph, feed.codes)):
         return change[0], [change[1], *(changed or ["The library's outputs are the same."])]
     return None, changed
 

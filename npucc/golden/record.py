@@ -6,12 +6,12 @@ from pathlib import Path
 
 import onnx
 
-from npucc.conformance import SAMPLES, Progress, run_checked
+from npucc.conformance import Progress, run_checked
 from npucc.errors import refusal
-from npucc.feed import generated_feed, read_feed
+from npucc.feed import given_or_generated
 from npucc.golden.layers import digest_layers
 from npucc.golden.store import ARRAYS, MANIFEST, MODEL_COPY, GoldenSet, write_set
-from npucc.pipeline import Model, at_interface, load_graph, read_model
+from npucc.loading import Model, load, read_model
 from npucc.running import cpu_library
 from npucc.samples import SampleSource
 from npucc.settings import Settings
@@ -29,11 +29,11 @@ def record(
     taken = [name for name in (MANIFEST, ARRAYS, MODEL_COPY) if (folder / name).exists()]
     if taken and not update:
         raise refusal(folder / taken[0], "a set is already recorded here", "add --update to replace it")
-    loaded = load_graph(model, settings)
+    loaded = load(model, settings)
     if samples is None and (folder / ARRAYS).exists():
         samples = folder / ARRAYS
-    feed = generated_feed(loaded, SAMPLES) if samples is None else read_feed(samples, loaded)
-    graph = at_interface(loaded, settings)
+    feed = given_or_generated(samples, loaded.graph)
+    graph = loaded.interface
     outputs = run_checked(cpu_library(graph, settings), graph, feed.at(settings.io), progress)
 
     models = [] if isinstance(model, onnx.ModelProto) else [Path(model)]
@@ -43,7 +43,7 @@ def record(
         model_copy = read_model(model).SerializeToString()
     # Real values where we have them, so that a change in the input's quantisation shows too.
     inputs = feed.codes if feed.came_as_codes else feed.real
-    golden = GoldenSet(models, settings, inputs, outputs, digest_layers(loaded, feed.codes))
+    golden = GoldenSet(models, settings, inputs, outputs, digest_layers(loaded.graph, feed.codes))
     write_set(folder, golden, model_copy)
     return golden
 

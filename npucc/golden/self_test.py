@@ -11,7 +11,7 @@ from npucc.codegen.c_text import render
 from npucc.golden.check import recorded_feed
 from npucc.golden.store import read_set
 from npucc.ir import Array
-from npucc.pipeline import load_graph
+from npucc.loading import load
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class _Vectors:
 def self_test_source(folder: Path, limit: int | None = None) -> str:
     """For the first `limit` samples, or all."""
     golden = read_set(folder)
-    feed = recorded_feed(folder, golden, load_graph(golden.model(), golden.settings))
+    feed = recorded_feed(folder, golden, load(golden.model(), golden.settings).graph)
     inputs, outputs = (_vectors(group, limit) for group in (feed.at(golden.settings.io), golden.outputs))
     prefix = f"tvmgen_{golden.settings.name}"
     return render(

@@ -79,7 +79,7 @@ def _parts(sizes: dict[str, int]) -> str:
 
 def notes(report: Report) -> list[tuple[str, str]]:
     """Labelled sentences: what was checked, and where the library runs."""
-    found = []
+    found = [("Quantised", f"Against the float model, {error}.") for error in report.calibration or ()]
     if stream := report.stream:
         worst = (
             f"{format_time(stream.worst_push_cycles, report.device)} ({stream.worst_push_cycles:,} cycles)"
@@ -102,7 +102,9 @@ def notes(report: Report) -> list[tuple[str, str]]:
 
 
 def tables(report: Report) -> list[Table]:
-    found = [*_change_tables(report), _buffer_table(report), _layer_table(report)]
+    nodes = [(layer, ", ".join(folded)) for layer, folded in report.folded.items()]
+    folds = Table("Folded float nodes", ("Layer", "Nodes"), "<<", nodes)
+    found = [*_change_tables(report), _buffer_table(report), _layer_table(report), folds]
     return [table for table in found if table.rows]
 
 

@@ -8,16 +8,16 @@ from dataclasses import replace
 from npucc import ir, npu
 from npucc.codegen.kernel import Kernel
 from npucc.library import Library, Streamed, io_bytes
+from npucc.loading import Loaded
 from npucc.report.budgets import with_budgets
 from npucc.report.model import Buffer, Layer, Memory, Report, Streaming
 from npucc.settings import Settings
 from npucc.version import VERSION
 
 
-def describe_library(model: str, loaded: ir.Graph, library: Library, settings: Settings) -> Report:
-    """`loaded` is the graph as the front end read it, which is what the NPU's rules apply to."""
+def describe_library(loaded: Loaded, library: Library, settings: Settings) -> Report:
     program, use, image = library.program, library.use, library.use.image
-    report = _common(model, loaded, program.graph, settings, image.flash_bytes, use.ram_bytes)
+    report = _common(loaded, settings, image.flash_bytes, use.ram_bytes)
     code, helpers = image.section_bytes(".code"), image.section_bytes(".helpers")
     memory = Memory(
         code=code,
@@ -41,35 +41,39 @@ def describe_library(model: str, loaded: ir.Graph, library: Library, settings: S
     return with_budgets(report, settings, library.flash_needed, library.ram_needed)
 
 
-def describe_nnc(
-    model: str, loaded: ir.Graph, graph: ir.Graph, result: npu.NncResult, settings: Settings
-) -> Report:
-    report = _common(model, loaded, graph, settings, result.flash_bytes, result.ram_bytes)
+def describe_nnc(loaded: Loaded, result: npu.NncResult, settings: Settings) -> Report:
+    report = _common(loaded, settings, result.flash_bytes, result.ram_bytes)
     report = replace(report, io_bytes=result.io_bytes, nnc=result)
     return with_budgets(report, settings, result.flash_bytes, result.ram_bytes + result.io_bytes)
 
 
-def _common(
-    model: str, loaded: ir.Graph, graph: ir.Graph, settings: Settings, flash: int, ram: int
-) -> Report:
+def _common(loaded: Loaded, settings: Settings, flash: int, ram: int) -> Report:
+    graph = loaded.interface
     return Report(
         npucc=VERSION,
-        model=model,
+        model=loaded.name,
         device=settings.target,
         options={name: getattr(settings, name) for name in ("io", "backend", "optimize", "name")},
         flash_bytes=flash,
         ram_bytes=ram,
         io_bytes=io_bytes(graph),
-        macs=sum(op.macs for op in loaded.ops),
+        macs=sum(op.macs for op in graph.ops),
         inputs=tuple(map(_buffer, graph.inputs)),
         outputs=tuple(map(_buffer, graph.outputs)),
         warnings=graph.warnings,
-        npu=npu.check(loaded) if settings.target.has_npu else None,
+        folded=_folded(loaded.graph),
+        calibration=loaded.calibration.errors if loaded.calibration else None,
+        npu=npu.check(loaded.graph) if settings.target.has_npu else None,
     )
 
 
 def _buffer(port: ir.Port) -> Buffer:
     return Buffer(port.name, port.shape, port.tensor.dtype, port.tensor.nbytes)
+
+
+def _folded(graph: ir.Graph) -> dict[str, tuple[str, ...]]:
+    conversions = [port.conversion for port in (*graph.inputs, *graph.outputs) if port.conversion]
+    return {op.name: op.folded for op in (*conversions, *graph.ops) if op.folded}
 
 
 def _layers(library: Library, verdicts: npu.NpuReport | None) -> tuple[Layer, ...]:
@@ -89,7 +93,6 @@ def _layers(library: Library, verdicts: npu.NpuReport | None) -> tuple[Layer, ..
             weight_bytes=int(kernel.constant_bytes),
             flash_estimate=int(kernel.flash),
             live_bytes=live,
-            folded=op.folded,
             npu=verdict.get(op.name),
         )
         for kernel, live in zip(library.program.kernels, library.program.live_bytes, strict=True)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from npucc.codegen.program import Region
 from npucc.devices import Device
 from npucc.errors import Diagnostic
-
-if TYPE_CHECKING:
-    from npucc.npu import NncResult, NpuReport
+from npucc.frontend import OutputError
+from npucc.npu import NncResult, NpuReport
 
 SCHEMA = 1
 Resource = Literal["flash", "SRAM", "latency"]
@@ -37,7 +36,6 @@ class Layer:
     weight_bytes: int
     flash_estimate: int
     live_bytes: int
-    folded: tuple[str, ...]
     npu: str | None
 
 
@@ -99,6 +97,8 @@ class Report:
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     warnings: tuple[Diagnostic, ...]
+    folded: dict[str, tuple[str, ...]]
+    calibration: tuple[OutputError, ...] | None
     npu: NpuReport | None
     nnc: NncResult | None = None  # set where TI's compiler built the library, which leaves the rest unknown
     cycles: int | None = None

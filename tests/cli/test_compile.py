@@ -81,6 +81,17 @@ def test_the_command_line_overrides_the_settings_file(npucc_command, tmp_path):
     assert all(words in out for words in ("MSPM0G3507", "64.0 KB budget", "8.0 KB budget", MOTOR_CONV))
 
 
+def test_calibration_and_folding_are_reported(npucc_command):
+    folder = GOLDEN / "float" / "cough_float"
+    quick = ("-d", "MSPM0G3507", "--backend", "tvm", "--no-verify")
+    out = npucc_command(
+        "report", folder / "model.onnx", *quick, "--calibrate", folder / "calibration.npz"
+    ).out
+    assert all(
+        words in out for words in ("RMS error", "of 32 samples", "Folded float nodes", "BatchNormalization")
+    )
+
+
 def test_ti_nnc_reports_what_it_cannot_know(npucc_command, tmp_path, monkeypatch):
     for name, value in nnc_stand_in.install(tmp_path).items():
         monkeypatch.setenv(name, value)
