@@ -12,14 +12,28 @@ enum {
 
 static int32_t npucc_wide_code(int32_t a, const uint32_t *record)
 {
-    const uint32_t *start = record + NPUCC_WIDE_START;
-    uint32_t sum[3] = {start[0], start[1], start[2]};
+    const uint32_t *const start = record + NPUCC_WIDE_START, *const slope = record + NPUCC_WIDE_SLOPE;
+    const uint32_t x = (uint32_t)a - record[NPUCC_WIDE_FIRST];
+    const int32_t before = (int32_t)record[NPUCC_WIDE_BEFORE], after = (int32_t)record[NPUCC_WIDE_AFTER];
+    uint32_t sum[3];
     if (a < (int32_t)record[NPUCC_WIDE_FIRST]) {
-        return (int32_t)record[NPUCC_WIDE_BEFORE];
+        return before;
     }
     if (a > (int32_t)record[NPUCC_WIDE_LAST]) {
-        return (int32_t)record[NPUCC_WIDE_AFTER];
+        return after;
     }
-    npucc_fixed_add(sum, (uint32_t)a - record[NPUCC_WIDE_FIRST], record + NPUCC_WIDE_SLOPE);
+    if (x >> 24 == 0 && before < after && (uint32_t)after - (uint32_t)before < 256) {
+        /* The code's low byte and 24 fraction bits, less than 260 units too low. That settles all but
+         * the accumulators right at a step. */
+        const uint32_t near = (start[2] << 24 | start[1] >> 8) + x * (slope[2] << 24 | slope[1] >> 8) +
+                              (x * (slope[1] & 255) >> 8) + (x * (slope[0] >> 24) >> 16);
+        if ((near + 511) << 8 >> 17 != 0) {
+            return before + (uint8_t)((near >> 24) + record[NPUCC_WIDE_ZERO_POINT] - (uint32_t)before);
+        }
+    }
+    sum[0] = start[0];
+    sum[1] = start[1];
+    sum[2] = start[2];
+    npucc_fixed_add(sum, x, slope);
     return npucc_fixed_code(sum, record[NPUCC_WIDE_TIES], record[NPUCC_WIDE_ZERO_POINT]);
 }

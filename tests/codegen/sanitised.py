@@ -10,7 +10,7 @@ import numpy as np
 from npucc import interpreter
 from npucc.codegen.kernel import rows_read
 from npucc.target.workshop import ZIG
-from tests.codegen.random_layers import values
+from tests.codegen import random_layers
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
 GCC = shutil.which("gcc")
@@ -20,11 +20,11 @@ UNTOUCHED = 0x5A
 
 
 def translation_unit(kernels):
-    pieces = dict.fromkeys(source.text for kernel in kernels for source in kernel.sources())
-    return "\n".join(["#include <stdint.h>\n", *pieces])
+    pieces = dict.fromkeys(source for kernel in kernels for source in kernel.sources())
+    return "\n".join(["#include <stdint.h>\n", *(piece.text for piece in pieces)])
 
 
-def check_against_interpreter(kernels, folder):
+def check_against_interpreter(kernels, folder, values=random_layers.values):
     """Each kernel is called for all rows at once, and then for random runs of rows."""
     program = _build(kernels, folder)
     rng = np.random.default_rng(0)

@@ -2,13 +2,16 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 from npucc import ir
 from npucc.codegen.kernel import Layer, Layout
+from npucc.codegen.requant import Wide
 from npucc.codegen.tvm import tvm_kernel
+from npucc.codegen.tvm.plan import make_plan
 from npucc.codegen.tvm.tidy import tidy
 from npucc.codegen.tvm.words import on_words
 from tests.codegen import random_layers
@@ -47,6 +50,20 @@ def test_a_function_is_repeatable_and_has_no_array_on_the_stack(maker):
     text, again = (tvm_kernel(random_layer(maker, 1)).sources()[-1].text for _ in range(2))
     assert text == again
     assert not re.search(r"(?m)^ *\w+ \w+\[\d+\]", text)
+
+
+def test_the_wide_form_is_right_beside_every_step(tmp_path):
+    scales = [Fraction(1, 9001), Fraction(1, 6), Fraction(1, 30000), Fraction(-7, 50001), Fraction(3, 2**22)]
+    requant = ir.Requant(tuple(scales), (Fraction(0),) * len(scales), "half_even", -5, -128, 127)
+    steps = [[int((code + Fraction(1, 2)) / scale) for scale in scales] for code in range(-130, 135)]
+    sums = np.array([np.add(steps, nudge) for nudge in range(-2, 3)], np.int32)
+    x, y = (
+        ir.Tensor("t", ir.Shape(*sums.shape), *kind)
+        for kind in (("int32", -(2**29), 2**29), ("int8", -128, 127))
+    )
+    op = ir.Rescale(name="rescale", inputs=(x,), output=y, requant=requant)
+    assert make_plan(packed_layer(op)).forms.kind is Wide
+    check_against_interpreter([tvm_kernel(packed_layer(op))], tmp_path, values=lambda *_: sums)
 
 
 def test_weighing_a_kernel_does_not_import_tvm():

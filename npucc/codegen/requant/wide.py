@@ -61,7 +61,7 @@ def fit_wide_sum(plane: Plane) -> WideSum | None:
 def wide_sources(kind: type[Wide | WideSum] = Wide) -> tuple[Source, ...]:
     """The static C function that computes a form, after what it needs."""
     own = "wide.c" if kind is Wide else "wide_sum.c"
-    return Source("c", runtime_text("fixed_point.c"), 200), Source("c", runtime_text(own), 80)
+    return Source("c", runtime_text("fixed_point.c"), 200), Source("c", runtime_text(own), 150)
 
 
 def _unsigned(*words: int) -> tuple[int, ...]:

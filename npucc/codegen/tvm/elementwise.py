@@ -12,10 +12,10 @@ from npucc import ir
 from npucc.codegen.kernel import Layout
 from npucc.codegen.tvm.function import Function, Strided, call
 from npucc.codegen.tvm.lowering import Expr, cast
+from npucc.codegen.tvm.plan import FLOAT_FUNCTIONS
 from npucc.codegen.tvm.requantize import requantize
 
 _UNROLL = 4
-_FLOAT_FUNCTIONS = {"+": "float_add", "*": "float_mul", "/": "float_div"}
 
 
 def arithmetic(function: Function, op: ir.Add | ir.Mul | ir.Rescale) -> None:
@@ -43,7 +43,7 @@ def convert(function: Function, op: ir.Quantize | ir.Dequantize) -> None:
         if isinstance(op, ir.Dequantize):
             real = (real.astype("int32") - op.zero_point).astype("float32")
         for step, name, at in zip(op.steps, function.plan.constants, positions[:-1], strict=True):
-            real = call(_FLOAT_FUNCTIONS[step.operator], real, function.constant(name, at), returns="float32")
+            real = call(FLOAT_FUNCTIONS[step.operator], real, function.constant(name, at), returns="float32")
         if isinstance(op, ir.Dequantize):
             return real
         rounded = call("float_to_int", real, int(op.rounding == "half_even"))

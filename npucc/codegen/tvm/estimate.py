@@ -10,7 +10,7 @@ from npucc.codegen.portable_conv import is_padded
 from npucc.codegen.tvm.plan import Plan
 
 _CALL_CYCLES = 40
-_REQUANT_CYCLES = {rq.Shift: 8, rq.ShiftEven: 14, rq.Split: 22, rq.Linear: 19, rq.Wide: 420, rq.WideSum: 800}
+_REQUANT_CYCLES = {rq.Shift: 8, rq.ShiftEven: 14, rq.Split: 22, rq.Linear: 19, rq.Wide: 200, rq.WideSum: 800}
 _FLOAT_STEP_CYCLES = {"+": 150, "*": 200, "/": 480}
 
 

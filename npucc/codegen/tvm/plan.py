@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from npucc import ir
 from npucc.codegen import requant as rq
-from npucc.codegen.c_text import narrowed, runtime_text
+from npucc.codegen.c_text import narrowed, render, runtime_text
 from npucc.codegen.kernel import Layer, Source
 from npucc.codegen.portable_conv import PackedWeights, fit_centred, is_padded, pack_weights
 from npucc.codegen.tvm.gather import Gather, factor
 from npucc.codegen.tvm.words import on_words
 from npucc.ir import Array
 
+FLOAT_FUNCTIONS = {"+": "float_add", "*": "float_mul", "/": "float_div"}
 # The flash that each soft-float routine brings in from libgcc.
 _SOFT_FLOAT_BYTES = {"+": 820, "*": 600, "/": 540}
 _LEAST_UNROLLED_ELEMENTS = 256
@@ -44,7 +46,7 @@ class Plan:
 
     @property
     def calls_helpers(self) -> bool:
-        return any(source.flash for source in self.runtime)
+        return isinstance(self.layer.op, ir.Dequantize) or any(source.flash for source in self.runtime)
 
     @property
     def unrolls_elements(self) -> bool:
@@ -67,12 +69,9 @@ class Plan:
     def constant_bytes(self) -> int:
         return sum(values.nbytes for name, values in self.constants.items() if self.varies(name))
 
-    @property
+    @cached_property
     def runtime(self) -> tuple[Source, ...]:
         op, flash = self.layer.op, {"integer.c": 0}
-        if isinstance(op, ir.Quantize | ir.Dequantize):
-            operators = {step.operator for step in op.steps}
-            flash["float_steps.c"] = 100 + sum(_SOFT_FLOAT_BYTES[operator] for operator in operators)
         if isinstance(op, ir.Quantize):
             flash["float_to_int.c"] = 100
         if isinstance(op, ir.MaxPool) and self.is_on_words:
@@ -80,6 +79,8 @@ class Plan:
         if isinstance(op, ir.Softmax):
             flash["softmax.c"] = 240
         pieces = tuple(Source("c", runtime_text(name), size) for name, size in flash.items())
+        if isinstance(op, ir.Quantize | ir.Dequantize):
+            return pieces + tuple(map(_float_step, dict.fromkeys(step.operator for step in op.steps)))
         if self.forms and self.forms.kind is rq.WideSum:
             return pieces + rq.wide_sources(rq.WideSum)
         return pieces + rq.wide_sources() if self.forms and self.forms.wide else pieces
@@ -123,6 +124,11 @@ def _plan(layer: Layer) -> Plan:
             steps = enumerate(op.steps)
             return Plan(layer, {f"step_{i}": step.constant.astype(np.float32) for i, step in steps})
     return Plan(layer)
+
+
+def _float_step(operator: str) -> Source:
+    text = render("float_step.c.j2", name=FLOAT_FUNCTIONS[operator], operator=operator)
+    return Source("c", text, _SOFT_FLOAT_BYTES[operator])
 
 
 def pool_centre(op: ir.SumPool) -> int:
