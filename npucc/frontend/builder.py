@@ -44,6 +44,10 @@ def is_identity(index: Array, tensor: ir.Tensor) -> bool:
     return index.size == tensor.shape.size and bool((index == positions(index.shape)).all())
 
 
+def is_copy(index: Array, tensor: ir.Tensor) -> bool:
+    return index.shape == tensor.shape and is_identity(index, tensor)
+
+
 def clamp_only(channels: int, low: int, high: int) -> ir.Requant:
     return ir.Requant((Fraction(1),) * channels, (Fraction(0),) * channels, "floor", 0, low, high)
 
@@ -69,12 +73,17 @@ class Builder:
                 "use a smaller model: this is far more than the flash or SRAM of any supported device",
             )
 
+    def spend_on_fractions(self, count: int) -> None:
+        self.spend(count * limits.FRACTION_COST)
+
     def tensor(
         self, shape: tuple[int, ...], low: int, high: int, dtype: ir.DType | None = None, name: str = ""
     ) -> ir.Tensor:
         """A new tensor. Its range may pass 32 bits, in the hope that fusion removes it."""
         dtype = dtype or (ir.narrowest_type(low, high) if fits_int32(low, high) else "int32")
         sizes = ir.Shape(*limits.checked_shape(shape))
+        if sizes.size == 0:
+            raise Unsupported("it works on a tensor with no elements", "remove it from the model")
         return ir.Tensor(self._names.fresh(name or self.origin.value), sizes, dtype, low, high)
 
     def emit(
@@ -106,7 +115,7 @@ class Builder:
                 "quantise its input and weights to 8 bits, or make the layer smaller",
             )
         output = self.tensor(shape, low, high)
-        self.spend(shape[2] * limits.FRACTION_COST)
+        self.spend_on_fractions(shape[2])
         self.sums.add(output)
         return self.emit(kind, output, *inputs, requant=clamp_only(shape[2], low, high), **fields)
 
@@ -120,18 +129,12 @@ class Builder:
         self, source: ir.Tensor, index: Array, by: Origin | None, fill: int | None = None
     ) -> ir.Tensor:
         """A tensor that holds `source.flat[index]`: `source` itself, or one Rearrange from real data."""
-        if index.shape == source.shape and is_identity(index, source):
+        name, held = f"{source.name}.moved", [source.low, source.high, source.low if fill is None else fill]
+        low, high = min(held), max(held)
+        if is_copy(index, source):
             return source
-        low, high = (
-            (source.low, source.high) if fill is None else (min(source.low, fill), max(source.high, fill))
-        )
-        name = f"{source.name}.moved"
         source, index, fill = self.before_rearranging(source, index, fill)
-        if (
-            index.shape == source.shape
-            and (low, high) == (source.low, source.high)
-            and is_identity(index, source)
-        ):
+        if is_copy(index, source) and (low, high) == (source.low, source.high):
             return source
         index = np.ascontiguousarray(index, np.int32)
         by = by or Origin(f"{self.origin.name}.layout", "Transpose", "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import onnx
@@ -10,7 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import uses_external_data
 
 from npucc.errors import NpuccError, refusal
-from npucc.frontend import limits
+from npucc.frontend import limits, protos
 
 # How files that people mistake for an ONNX model begin: what each is, and what to do.
 _OTHER_FORMATS = {
@@ -84,8 +85,10 @@ def _parse(path: Path, data: bytes) -> onnx.ModelProto:
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     yield from model.graph.initializer
-    for body in (model.graph.node, *(function.node for function in model.functions)):
-        yield from (attribute.t for node in body for attribute in node.attribute if attribute.HasField("t"))
+    for body in (model.graph, *model.functions):
+        for node in islice(protos.all_nodes(body), limits.NODES):
+            yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+            yield from (tensor for branch in protos.branches(node) for tensor in branch.initializer)
 
 
 def _external_data(model: Path, tensor: onnx.TensorProto, room: int) -> bytes:

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from npucc import ir
-from npucc.frontend.builder import Builder, is_identity
+from npucc.frontend.builder import Builder, is_copy
 from npucc.frontend.meanings import Line, condense
 from npucc.frontend.rounding import Grid
 from npucc.ir import Array
@@ -88,9 +88,8 @@ def _merged(first: ir.Op, second: ir.Op, gives_sums: bool) -> ir.Op | None:
     before, after = _table(first), _table(second)
     if before is None or after is None:
         return None
-    table = np.take_along_axis(
-        after, np.broadcast_to(before - first.output.low, (max(len(before), len(after)), before.shape[1])), 1
-    )
+    channel = np.arange(max(len(before), len(after)))[:, None]
+    table = after[channel % len(after), before - first.output.low]
     named = second if isinstance(second, ir.Lookup) and not isinstance(first, ir.Lookup) else first
     return ir.Lookup(
         name=named.name, source=named.source, inputs=first.inputs, output=output, folded=folded, table=table
@@ -141,11 +140,7 @@ def drop_copies(
     same: dict[ir.Tensor, ir.Tensor] = {}
     retyped: dict[ir.Tensor, ir.Tensor] = {}
     for op in ops:
-        if (
-            isinstance(op, ir.Rearrange)
-            and op.index.shape == op.inputs[0].shape
-            and is_identity(op.index, op.inputs[0])
-        ):
+        if isinstance(op, ir.Rearrange) and is_copy(op.index, op.inputs[0]):
             source, copy = same.get(op.inputs[0], op.inputs[0]), op.output
             if (source.low, source.high) != (copy.low, copy.high):
                 continue

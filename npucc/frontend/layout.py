@@ -12,10 +12,10 @@ from dataclasses import replace
 import numpy as np
 
 from npucc import ir
-from npucc.frontend.builder import Builder, positions
+from npucc.frontend.builder import Builder, fits_int32, is_copy, positions
 from npucc.frontend.meanings import Meaning, condense
 from npucc.frontend.unsupported import Unsupported, unquantised
-from npucc.frontend.values import Activation, View
+from npucc.frontend.values import Activation, Origin, View
 from npucc.ir import Array
 
 
@@ -100,7 +100,27 @@ def gather(builder: Builder, view: Activation, picks: Array) -> tuple[ir.Tensor,
     channels = source_channels(view, picks)
     if channels is None:
         raise unquantised("its input has scales or offsets that vary along an axis other than the channels")
-    return builder.rearrange(view.tensor, picks, view.mover), view.meaning.take(channels)
+    builder.spend(picks.size)
+    tensor = _added_again(builder, view, picks) or builder.rearrange(view.tensor, picks, view.mover)
+    return tensor, view.meaning.take(channels)
+
+
+def _added_again(builder: Builder, view: Activation, picks: Array) -> ir.Tensor | None:
+    """Sums that are too wide to store cannot be moved, so the Add's operands are."""
+    sums, add = view.tensor, builder.producers.get(view.tensor)
+    if not isinstance(add, ir.Add) or fits_int32(sums.low, sums.high) or is_copy(picks, sums):
+        return None
+    if any(len(set(gains)) > 1 for gains in add.gains):
+        return None
+    places = (np.broadcast_to(positions(tensor.shape), sums.shape).ravel()[picks] for tensor in add.inputs)
+    operands = [
+        builder.rearrange(tensor, index, view.mover) for tensor, index in zip(add.inputs, places, strict=True)
+    ]
+    gains = tuple(gains[:1] * picks.shape[2] for gains in add.gains)
+    by = Origin(add.name, add.source, sums.name)
+    return builder.emit_sums(
+        ir.Add, picks.shape, sums.low, sums.high, *operands, by=by, gains=gains, folded=add.folded
+    )
 
 
 def source_channels(view: Activation, picks: Array) -> Array | None:

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 from npucc.frontend.unsupported import Unsupported
 
-FILE_BYTES = 32 << 20  # the ONNX file and its external data together
+FILE_BYTES = 16 << 20  # the ONNX file and its external data together
 NODES = 20_000
 TENSOR_ELEMENTS = 1 << 22
-GRAPH_ELEMENTS = 1 << 25  # all computed tensors together; a channel's exact constants count FRACTION_COST
-FRACTION_COST = 64
-FRACTION_BITS = 4096  # of the exact product of the constants between two roundings
+GRAPH_ELEMENTS = 1 << 25  # of all the arrays that reading makes
+FRACTION_COST = 32  # an exact number counts as this many elements
+FRACTION_BITS = 2048  # of the exact product of the constants between two roundings
 TABLE_ENTRIES = 1 << 16
+WINDOW_TAPS = 1 << 16
 OLDEST_OPSET = 10
 
 

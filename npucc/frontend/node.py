@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import onnx
 from numpy.lib.array_utils import normalize_axis_index
 
 from npucc.frontend.builder import Builder
@@ -21,7 +22,8 @@ class Node:
     opset: int
     inputs: Sequence[Value | None]
     attributes: Mapping[str, Any]
-    output_count: int = 1
+    output_count: int
+    read_branch: Callable[[onnx.GraphProto], list[Value]]
 
     @property
     def label(self) -> str:

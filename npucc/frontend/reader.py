@@ -13,7 +13,7 @@ from npucc.frontend import ports, protos
 from npucc.frontend.builder import Builder
 from npucc.frontend.node import Node
 from npucc.frontend.operators import READERS, constants, linear
-from npucc.frontend.survey import ROUNDINGS, Survey, check_op_type
+from npucc.frontend.survey import ROUNDINGS, Survey, check_op_type, nodes_of
 from npucc.frontend.unsupported import SEE_THE_TABLE, Unsupported, malformed, node_label
 from npucc.frontend.values import Activation, Constant, Origin, Value, View
 
@@ -92,7 +92,9 @@ class GraphReader:
             raise Unsupported(f"{node.op_type} is supported only on constants", SEE_THE_TABLE)
         opset = self._survey.opset
         attributes = protos.attributes_of(node, opset)
-        results = reader(Node(self._builder, origin, opset, inputs, attributes, len(node.output)))
+        results = reader(
+            Node(self._builder, origin, opset, inputs, attributes, len(node.output), self._read_branch)
+        )
         results = results if isinstance(results, list) else [results]
         if self._survey.used.intersection(node.output[len(results) :]):
             raise Unsupported("the model uses its second output", "use only its first output")
@@ -101,9 +103,18 @@ class GraphReader:
         for name, value in zip(node.output, results, strict=False):
             if isinstance(value, View):
                 value = replace(value, origin=replace(origin, value=name))
-            if isinstance(value, Activation) and value.is_codes:
+            if isinstance(value, Activation) and value.is_codes and name in self._survey.computed:
                 self._builder.probe(value.tensor, name, value.index)
             self._values[name] = value
+
+    def _read_branch(self, branch: onnx.GraphProto) -> list[Value]:
+        self._values |= {tensor.name: Constant(protos.array_of(tensor)) for tensor in branch.initializer}
+        for origin, node in nodes_of(branch):
+            self._read_node(origin, node)
+        results = [self._value(output.name) for output in branch.output]
+        if not all(results):
+            raise Unsupported("a node in its branch was refused", "mend that node")
+        return [value for value in results if value]
 
     def _stand_in(self, name: str, *, floats: bool) -> View | None:
         """An input in place of a value that was lost to a refusal, from which reading can go on."""

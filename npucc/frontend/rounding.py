@@ -61,7 +61,7 @@ def tabulate(builder: Builder, view: Activation, lines: int = 1) -> Table:
             f"as a table it needs {entries:,} entries, and the limit is {limits.TABLE_ENTRIES:,}",
             "quantise its input to 8 bits with one scale, so that it stands between two quantisers",
         )
-    builder.spend(entries * limits.FRACTION_COST // 4)
+    builder.spend_on_fractions(entries)
     return view.meaning if isinstance(view.meaning, Table) else Table(view.meaning.at(codes))
 
 
@@ -111,7 +111,7 @@ def _rescale(
         output = builder.tensor(source.shape, requant.low, requant.high, name=by.value if by else "")
         return builder.emit(ir.Rescale, output, source, by=by, requant=requant, folded=folded)
 
-    builder.spend(source.shape.channels * limits.FRACTION_COST // 4)
+    builder.spend_on_fractions(source.shape.channels)
     return builder.once((source, requant), make)
 
 

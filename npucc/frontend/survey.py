@@ -25,8 +25,10 @@ _REMEDIES = {
     for op_types, remedy in {
         "LSTM GRU RNN": "replace it with causal convolutions, which --stream runs frame by frame",
         "ArgMax ArgMin TopK LogSoftmax": "end the model before it, and do this step in the firmware",
-        "If Loop Scan": "export with fixed shapes and without control flow",
+        "Loop Scan": "export with fixed shapes and without control flow",
         "LayerNormalization InstanceNormalization GroupNormalization": "use BatchNormalization, which folds",
+        "Quant IntQuant BipolarQuant": "export from Brevitas with export_onnx_qcdq",
+        "FusedConv FusedGemm FusedMatMul NhwcMaxPool": "use the model from before onnxruntime optimised it",
         "DynamicQuantizeLinear": "quantise statically, or compile the float model with --calibrate SAMPLES",
     }.items()
     for op_type in op_types.split()
@@ -40,6 +42,14 @@ def check_op_type(node: onnx.NodeProto) -> None:
         raise Unsupported(f"{name} is not supported", _REMEDIES.get(node.op_type, SEE_THE_TABLE))
 
 
+def nodes_of(graph: onnx.GraphProto) -> list[tuple[Origin, onnx.NodeProto]]:
+    """The live nodes. One without a name is called after its op type and its number in the file."""
+    return [
+        (Origin(node.name or f"{node.op_type}_{number}", node.op_type, node.output[0]), node)
+        for number, node in protos.live_nodes(graph)
+    ]
+
+
 class Survey:
     """Raises NpuccError for a model whose nodes cannot even be listed."""
 
@@ -47,14 +57,11 @@ class Survey:
         self.where = where
         self.refusals = Refusals()
         with self.refusals.blaming(where):
-            protos.check_text(model)
             self.model = protos.without_functions(model)
+            protos.check_text(self.model)
             self.opset = protos.opset_of(model)
             graph = self.model.graph
-            self.nodes = [
-                (Origin(node.name or f"{node.op_type}_{number}", node.op_type, node.output[0]), node)
-                for number, node in protos.live_nodes(graph)
-            ]
+            self.nodes = nodes_of(graph)
             self.initializers = {tensor.name: tensor for tensor in graph.initializer}
             self.inputs = [info for info in graph.input if info.name not in self.initializers]
             if not self.inputs or not graph.output:
@@ -69,7 +76,8 @@ class Survey:
     def is_float(self) -> bool:
         types = {info.type.tensor_type.elem_type for info in self.inputs}
         has_codes = types & {onnx.TensorProto.INT8, onnx.TensorProto.UINT8, onnx.TensorProto.INT16}
-        return not has_codes and not any(node.op_type in ROUNDINGS for _, node in self.nodes)
+        roundings = (node for _, node in self.nodes if node.op_type in ROUNDINGS)
+        return not has_codes and not any(self.computed.intersection(node.input) for node in roundings)
 
     def list_unknown_ops(self) -> None:
         for origin, node in self.nodes:
@@ -96,18 +104,25 @@ class Survey:
     @cached_property
     def used(self) -> set[str]:
         """The values that a live node reads or the model returns."""
-        names = {name for _, node in self.nodes for name in node.input if name}
+        names = {name for _, node in self.nodes for name in protos.names_read(node)}
         return names | {output.name for output in self.model.graph.output}
 
     @cached_property
-    def inferred(self) -> dict[str, onnx.ValueInfoProto]:
-        """What ONNX's shape inference says of the values that depend on the inputs."""
-        computed = {info.name for info in self.inputs}
+    def computed(self) -> set[str]:
+        """The values that depend on the inputs' elements."""
+        names = {info.name for info in self.inputs}
         for _, node in self.nodes:
-            if computed.intersection(node.input):
-                computed.update(node.output)
+            if node.op_type not in ("Shape", "Size") and names & protos.names_read(node):
+                names.update(node.output)
+        return names
+
+    @cached_property
+    def inferred(self) -> dict[str, onnx.ValueInfoProto]:
+        """What ONNX's shape inference says of the computed values."""
         failures = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError)
         with suppress(*failures, *CONTRADICTIONS):
             graph = onnx.shape_inference.infer_shapes(self.model).graph
-            return {info.name: info for info in (*graph.value_info, *graph.output) if info.name in computed}
+            return {
+                info.name: info for info in (*graph.value_info, *graph.output) if info.name in self.computed
+            }
         return {}

@@ -20,9 +20,15 @@ def assert_exact(model, seed=0, count=2):
     graph = frontend.load(model)
     verify(graph)
     inputs = random_inputs(model, seed, count)
-    expected = zip(*evaluate(model, zip(*inputs, strict=True)), strict=True)
-    for port, found, exact in zip(graph.outputs, run_with_file_types(graph, inputs), expected, strict=True):
-        exact = np.array(exact).astype(np.float64)
+    samples = list(evaluate(model, zip(*inputs, strict=True)))
+    tensors = interpreter.trace(graph, list(map(converted, graph.inputs, inputs)))
+    softmaxes = {op.output.name for op in graph.ops if op.kind == "softmax"}
+    for name, probe in graph.probes.items():
+        exact = np.array([values[probe.onnx_value] for values in samples]).astype(np.int64)
+        found = tensors[name].reshape(count, -1)[:, probe.index]
+        assert np.abs(found - exact).max() <= (name in softmaxes), probe.onnx_value
+    for port, found in zip(graph.outputs, run_with_file_types(graph, inputs), strict=True):
+        exact = np.array([values[port.name] for values in samples]).astype(np.float64)
         assert found.shape == exact.shape
         assert np.abs(found - exact).max() <= _tolerance(graph, port, exact), port.name
     return graph

@@ -43,7 +43,7 @@ def session(model):
 
 
 def evaluate(model, samples):
-    """The outputs for each sample, a sample being one array for each input."""
+    """All values by name for each sample, a sample being one array for each input."""
     opset = next(entry.version for entry in model.opset_import if not entry.domain)
     evaluator, graph = Evaluator(opset), model.graph
     for sample in samples:
@@ -51,7 +51,7 @@ def evaluate(model, samples):
         values |= {info.name: array for info, array in zip(graph.input, sample, strict=True)}
         for node in graph.node:
             values |= evaluator.step(node, values)
-        yield [values[output.name] for output in graph.output]
+        yield values
 
 
 def along(array, axis, rank):

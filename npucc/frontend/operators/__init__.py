@@ -126,11 +126,12 @@ FAMILIES = (
         {
             "Constant": constants.constant,
             "ConstantOfShape": constants.constant_of_shape,
+            "If": constants.branch,
             "Range": constants.number_range,
             "Shape": constants.shape,
             "Size": constants.size,
         },
-        "Computed at compile time.",
+        "Computed at compile time. An If's condition depends only on shapes and constants.",
     ),
     Family(
         {

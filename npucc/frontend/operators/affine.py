@@ -22,6 +22,7 @@ def per_channel(builder: Builder, view: Activation, operand: Array) -> tuple[Act
         view = replace(view, index=np.broadcast_to(view.index, shape))
     if operand.size == 1:
         return view, operand.ravel()
+    builder.spend(view.index.size)
     picks = np.broadcast_to(positions(operand.shape), shape)
     channel = view.index % view.tensor.shape.channels
     chosen = layout.by_channel(channel, picks, view.tensor.shape.channels)
@@ -29,12 +30,12 @@ def per_channel(builder: Builder, view: Activation, operand: Array) -> tuple[Act
         varying = condense(picks + (channel if view.meaning.lines > 1 else 0) * np.int64(operand.size))
         order, _ = layout.with_channels(view, [axis for axis, size in enumerate(varying.shape) if size > 1])
         view, chosen = layout.store(builder, view, order), picks.ravel()[order[0, 0]]
-    builder.spend(len(chosen) * limits.FRACTION_COST // 4)
+    builder.spend_on_fractions(len(chosen))
     return view, operand.ravel()[chosen]
 
 
 def exact(builder: Builder, constant: Constant) -> Array:
-    builder.spend(condense(constant.array).size * limits.FRACTION_COST // 4)
+    builder.spend_on_fractions(condense(constant.array).size)
     return constant.exact()
 
 
@@ -52,7 +53,7 @@ def _ready_for(builder: Builder, view: Activation, operand: Array) -> tuple[Acti
     view, operand = per_channel(builder, view, operand)
     if isinstance(view.meaning, Table):
         tabulate(builder, view, len(operand))
-    builder.spend(view.meaning.lines * limits.FRACTION_COST // 4)
+    builder.spend_on_fractions(view.meaning.lines)
     return view, operand
 
 

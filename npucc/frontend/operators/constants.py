@@ -12,7 +12,7 @@ import numpy as np
 from npucc.frontend import limits
 from npucc.frontend.node import Node
 from npucc.frontend.unsupported import Unsupported, malformed
-from npucc.frontend.values import FLOAT32, Constant, integer_range
+from npucc.frontend.values import FLOAT32, Constant, Value, integer_range
 from npucc.ir import Array
 
 
@@ -102,6 +102,13 @@ def constant(node: Node) -> Constant:
 def constant_of_shape(node: Node) -> Constant:
     fill = node.attributes.get("value", np.zeros(1, np.float32))
     return Constant(np.full(limits.checked_shape(node.constant(0).array.tolist()), fill.reshape(())))
+
+
+def branch(node: Node) -> list[Value]:
+    """PyTorch writes an If on a shape where it squeezes an axis of a model with a dynamic batch."""
+    return node.read_branch(
+        node.attributes["then_branch" if node.constant(0).array.item() else "else_branch"]
+    )
 
 
 def shape(node: Node) -> Constant:

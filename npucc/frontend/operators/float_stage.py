@@ -12,8 +12,8 @@ from npucc.frontend.meanings import condense, fractions
 from npucc.frontend.node import Node
 from npucc.frontend.operators.movement import padded
 from npucc.frontend.rounding import Grid, round_input
-from npucc.frontend.unsupported import Unsupported, unquantised
-from npucc.frontend.values import Activation, Constant, FloatInput, Operator
+from npucc.frontend.unsupported import Unsupported, not_finite, unquantised
+from npucc.frontend.values import Activation, FloatInput, Operator
 from npucc.ir import Array
 
 _FUNCTIONS = {"+": np.add, "*": np.multiply, "/": np.divide}
@@ -21,7 +21,8 @@ _FUNCTIONS = {"+": np.add, "*": np.multiply, "/": np.divide}
 
 def step(value: FloatInput, operator: Operator, operand: Array) -> FloatInput:
     """One more float32 operation, with its constant put in the order of the input itself."""
-    Constant(operand).exact()  # refuses NaN and infinity
+    if not np.isfinite(operand).all():
+        raise not_finite("a constant")
     operand = condense(np.asarray(operand, np.float32))
     index = np.broadcast_to(value.index, np.broadcast_shapes(value.shape, operand.shape))
     value = replace(value, index=index)
@@ -46,9 +47,8 @@ def _scalar_step(value: FloatInput, operator: Operator, operand: np.float32) -> 
         return replace(value, zero_point=value.zero_point + int(operand))
     # Each step is monotonic, so a Clip before it equals a Clip after it with these bounds.
     function = _FUNCTIONS[operator]
-    low, high = np.sort(
-        np.nan_to_num(function(np.array(value.bounds, np.float32), operand), posinf=np.inf, neginf=-np.inf)
-    )
+    ends = function(np.array(value.bounds, np.float32), operand)
+    low, high = np.sort(np.where(np.isnan(ends), 0, ends))  # infinity times 0
     fill = None if value.fill is None else float(function(np.float32(value.fill), operand))
     steps = (*value.steps, ir.FloatStep(operator, np.full((1, 1, 1), operand)))
     return replace(value, steps=steps, bounds=(float(low), float(high)), fill=fill)

@@ -24,6 +24,7 @@ from npucc.frontend.unsupported import Unsupported, unquantised
 from npucc.frontend.values import Activation, Constant, Shares, Value
 
 _HALF = Fraction(1, 2)
+_LEAST_FLOAT32 = 2.0**-149
 
 
 def _sigmoid(x: np.float64) -> Any:
@@ -89,9 +90,10 @@ def function(node: Node, name: str = "") -> Activation:
 
     def exactly(*operands: Fraction) -> Fraction:
         result = compute(*operands, *attributes)
-        if isinstance(result, float) and not math.isfinite(result):
+        result = float(result) if isinstance(result, np.floating) else result
+        if not abs(result) < UNBOUNDED:
             return UNBOUNDED if result > 0 else -UNBOUNDED  # so NaN gets the lowest code, as at an input
-        return Fraction(result)
+        return Fraction(result if abs(result) >= _LEAST_FLOAT32 else 0)
 
     return replace(pointwise(node, exactly), function=node.origin)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -59,14 +60,6 @@ def _layer(
         raise malformed(f"its weights do not fit {inputs} input channels in {groups} group(s)")
     shape = (axes[0].outputs, axes[1].outputs, outputs)
     builder.spend(weights.codes.size)
-    scale = (
-        condense(np.broadcast_to(line.scale, inputs).reshape(groups, -1))
-        if len(line.scale) > 1
-        else line.scale[:, None]
-    )
-    if scale.shape[1] > 1:
-        raise unquantised("its input's channels have different scales")
-
     zero = line.code_of(0)
     source, window = _absorb_padding(builder, source, windows.window_of(*axes), zero)
     reach = [window.reach(axis, range(shape[axis])) for axis in (0, 1)]
@@ -74,17 +67,7 @@ def _layer(
     if pads and zero is None:
         raise unquantised("it pads an input that has no code for 0")
     if zero is None or not (pads or source.low <= zero <= source.high):
-        zero = source.low
-
-    totals = weights.codes.sum(axis=(1, 2))  # (outputs, inputs in a group)
-    if len(line.offset) == 1:
-        offset = totals.sum(axis=1).astype(object) * line.offset
-    else:
-        builder.spend(totals.size * limits.FRACTION_COST // 4)
-        offset = (totals.astype(object) * line.offset.reshape(groups, -1).repeat(outputs // groups, 0)).sum(
-            axis=1
-        )
-    gain = scale[:, 0] if len(scale) == 1 else scale[:, 0].repeat(outputs // groups)
+        zero = source.low  # never read, so it must not widen the range of what the weights meet
 
     flat = weights.codes.reshape(outputs, -1)
     positive, negative = (np.clip(flat, *side).sum(axis=1).astype(object) for side in ((0, None), (None, 0)))
@@ -101,7 +84,26 @@ def _layer(
         pad_value=zero,
         folded=view.folded,
     )
-    return tensor, Line(condense(gain * weights.scale), condense(offset * weights.scale))
+    return tensor, _meaning_of_sums(builder, line, weights, groups)
+
+
+def _meaning_of_sums(builder: Builder, line: Line, weights: Weights, groups: int) -> Line:
+    """`sum(w * (code * scale + offset))` is `scale * sum(w * code) + sum(w * offset)`."""
+
+    def for_each_output(part: Array) -> Array:
+        """(outputs, inputs of a group), with size 1 where it does not vary."""
+        if len(part) == 1:
+            return part[:, None]
+        return condense(part.reshape(groups, -1), [1]).repeat(len(weights.codes) // groups, axis=0)
+
+    scale, offset = for_each_output(line.scale), for_each_output(line.offset)
+    if scale.shape[1] > 1:
+        raise unquantised("its input's channels have different scales")
+    builder.spend_on_fractions(offset.size)
+    totals = weights.codes.sum(axis=(1, 2))
+    totals = totals if offset.shape[1] > 1 else totals.sum(axis=1, keepdims=True)
+    shift = (totals.astype(object) * offset).sum(axis=1)
+    return Line(condense(scale[:, 0] * weights.scale), condense(shift * weights.scale))
 
 
 def _absorb_padding(
@@ -122,12 +124,9 @@ def _absorb_padding(
 def _spatial_input(node: Node, weights: Array) -> Activation:
     view, _ = settle(node.builder, node.activation())
     order = layout.channels_last(view.shape)
-    if weights.ndim != len(view.shape) or node.attributes.get(
-        "kernel_shape", list(weights.shape[2:])
-    ) != list(weights.shape[2:]):
-        raise malformed(
-            f"its weights of shape {list(weights.shape)} do not fit its input or its kernel_shape"
-        )
+    kernel = list(weights.shape[2:])
+    if weights.ndim != len(view.shape) or node.attributes.get("kernel_shape", kernel) != kernel:
+        raise malformed(f"weights of shape {list(weights.shape)} do not fit its input or its kernel_shape")
     return layout.store(node.builder, view, order)
 
 
@@ -217,9 +216,8 @@ def conv_transpose(node: Node) -> Activation:
     return replace(_with_bias(node, tensor, line, index), mover=node.origin)
 
 
-def _dense(node: Node, data: Constant | View, matrix: Constant) -> Activation:
-    """`data @ matrix`. The weights follow the data's storage order, so a Flatten moves nothing."""
-    codes, scale = weight_codes(matrix)
+def _dense(node: Node, data: Constant | View, codes: Array, scale: Array) -> Activation:
+    """`data @ (codes * scale)`. The weights follow the data's storage order, so a Flatten moves nothing."""
     view, _ = settle(node.builder, node.on(data).activation())
     if codes.shape[0] != view.shape[-1]:
         raise malformed(f"it multiplies the shapes {list(view.shape)} and {list(codes.shape)}")
@@ -241,16 +239,15 @@ def matmul(node: Node) -> Constant | View:
         return _transposed(node, matmul(node.on(_transposed(node, b), _transposed(node, a))))
     if not isinstance(b, Constant):
         raise Unsupported("it multiplies two computed tensors", "use layers whose weights are constants")
-    if any(size > 1 for size in b.shape[:-2]):
-        raise Unsupported("it has a batch of weight matrices", "use one MatMul for each matrix")
-    matrix = node.on(moved(b, lambda array: array.reshape(array.shape[-2:][0], -1), node.origin)).constant(0)
-    view = _dense(node, a, matrix)
-    index = (
-        view.index[..., 0]
-        if len(b.shape) == 1
-        else view.index[(None,) * max(len(b.shape) - view.index.ndim, 0)]
-    )
-    return replace(view, index=index[0] if len(a.shape) == 1 and len(b.shape) > 2 else index)
+    codes, scale = (condense(part, range(part.ndim - 2)) for part in weight_codes(b))
+    if max(math.prod(codes.shape[:-2]), math.prod(scale.shape[:-2])) > 1:
+        raise Unsupported("it has a batch of different weight matrices", "use one MatMul for each matrix")
+    view = _dense(node, a, *(part.reshape(b.shape[-2:][0], -1) for part in (codes, scale)))
+    # As in numpy, a vector's missing axis is added for the product and then taken away.
+    rows = view.index if len(a.shape) > 1 else view.index[None]
+    shape = (*np.broadcast_shapes(rows.shape[:-2], b.shape[:-2]), *rows.shape[-2:])
+    added = tuple(axis for axis, operand in ((-2, a), (-1, b)) if len(operand.shape) == 1)
+    return replace(view, index=np.broadcast_to(rows, limits.checked_shape(shape)).squeeze(added))
 
 
 def gemm(node: Node) -> Value:

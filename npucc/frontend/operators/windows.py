@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from npucc import ir
 from npucc.frontend import limits
 from npucc.frontend.node import Node
-from npucc.frontend.unsupported import malformed
+from npucc.frontend.unsupported import Unsupported, malformed
 from npucc.ir import Array
 
 
@@ -56,7 +57,11 @@ def attribute_lists(node: Node, kernel: tuple[int, ...]) -> tuple[list[int], lis
         raise malformed(f"its strides, dilations or pads do not fit a {rank}-D kernel")
     if min(*kernel, *strides, *dilations) < 1 or min(pads) < 0:
         raise malformed("a kernel size, stride or dilation is below 1, or a pad is negative")
-    for number in (*kernel, *strides, *dilations, *pads):
+    if math.prod(kernel) > limits.WINDOW_TAPS:
+        raise Unsupported(
+            f"its kernel is over the limit of {limits.WINDOW_TAPS:,} taps", "use a smaller kernel"
+        )
+    for number in (*strides, *dilations, *pads):
         limits.checked_shape([number])
     return strides, dilations, pads
 
