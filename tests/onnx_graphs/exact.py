@@ -100,7 +100,11 @@ class Evaluator:
         return getattr(self, op_type)(*inputs, **attributes)
 
     def move(self, node, data, *constants):
-        """Runs the node on the elements' numbers, from 1. Constant padding, always 0 here, stays 0."""
+        """Runs the node on the elements' numbers, from 1. The number 0 stands for padding."""
+        padding = np.zeros(1, data.dtype)
+        if node.op_type == "Pad" and len(constants) > 1 and constants[1] is not None:
+            padding = (self.real(constants[1]) if data.dtype == object else constants[1]).reshape(1)
+            constants = (constants[0], np.zeros((), np.float32), *constants[2:])
         if node.output[0] not in self.moves:
             tensors = [
                 numpy_helper.from_array(array, name)
@@ -115,7 +119,7 @@ class Evaluator:
             model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", self.opset)])
             numbers = np.arange(1, data.size + 1, dtype=np.float32).reshape(data.shape)
             self.moves[node.output[0]] = session(model).run(None, {node.input[0]: numbers})
-        elements = np.concatenate([np.zeros(1, data.dtype), data.ravel()])
+        elements = np.concatenate([padding, data.ravel()])
         return [elements[numbers.astype(int)] for numbers in self.moves[node.output[0]]]
 
     def reduce(self, op_type, x, axes=None, keepdims=1):
