@@ -46,12 +46,24 @@ def read_json(path: Path) -> Any:
         ) from None
 
 
+def require_not_an_input(output: Path | None, *inputs: Path | None) -> None:
+    if (
+        output
+        and output.exists()
+        and any(path and path.exists() and output.samefile(path) for path in inputs)
+    ):
+        raise refusal(output, "it is also an input, which would be lost", "write to another file")
+
+
 def write_file(path: Path, content: bytes) -> None:
     """Replaces one file that the user named."""
-    if path.exists() and not path.is_file() and not path.is_dir():  # such as /dev/stdout
+    if path.is_dir():
+        raise refusal(path, "it is a folder", "name a file")
+    if path.exists() and not path.is_file():  # a device or a pipe
         path.write_bytes(content)
     else:
-        write_files(path.parent, {path.name: content}, lambda: [path.name])
+        real = path.resolve()
+        write_files(real.parent, {real.name: content}, lambda: [real.name])
 
 
 def write_files(folder: Path, files: Mapping[str, bytes], ours: Callable[[], Collection[str]]) -> None:
@@ -63,7 +75,7 @@ def write_files(folder: Path, files: Mapping[str, bytes], ours: Callable[[], Col
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with _staging(folder) as staging:
-            old = {path.name for path in folder.iterdir() if path.is_file()} & set(ours())
+            old = {name for name in ours() if Path(name).name == name and (folder / name).is_file()}
             _refuse_strangers(folder, files, old)
             for name, content in files.items():
                 (staging / f"new-{name}").write_bytes(content)

@@ -28,7 +28,8 @@ def check_wrapped(library, signature, body):
     files = {file: text.replace(name, "real") for file, text in library.program.files.items()}
     files["wrapper.c"] = f'#include "tvmgen_default.h"\n{signature} {{ int8_t *y = out->output; {body} }}'
     program = replace(library.program, files=files)
-    check_library(make_library(program, Toolchain(), library.device, library.streamed.stream), program.graph)
+    stream = library.streamed.stream if signature == PUSH else None
+    check_library(make_library(program, Toolchain(), library.device, stream), program.graph)
 
 
 def test_a_right_library_passes(library):

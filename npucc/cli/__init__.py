@@ -18,8 +18,10 @@ from npucc.cli.export import export
 from npucc.cli.report import report
 from npucc.cli.run import run
 from npucc.cli.verify import verify
-from npucc.errors import NpuccError
+from npucc.errors import Diagnostic, NpuccError
 from npucc.version import VERSION
+
+_DISK_REMEDY = "check the free space and the permissions, of the temporary folder too"
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -63,5 +65,5 @@ def main(arguments: list[str] | None = None) -> None:
             tell(f"error: {diagnostic}")
         sys.exit(1)
     except OSError as error:  # such as a full disk under a scratch folder or standard output
-        tell(f"error: {error}")
+        tell(f"error: {Diagnostic(error.filename or 'npucc', str(error.strerror or error), _DISK_REMEDY)}")
         sys.exit(1)

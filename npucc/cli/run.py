@@ -11,7 +11,7 @@ from npucc.cli.console import deliver, progress
 from npucc.cli.options import SAMPLES_HELP, Model, with_settings
 from npucc.options import Io
 from npucc.settings import ROOMIEST_DEVICE, Engine, Settings
-from npucc.storage import write_file
+from npucc.storage import require_not_an_input, write_file
 
 _ON_HELP = "interpreter: the reference. host: the portable C, fastest. emulator: the machine code."
 _IO_HELP = "int: codes. float: real values. Default: codes for integer arrays, otherwise real values."
@@ -31,6 +31,7 @@ def run(
     from npucc.api import run_model
     from npucc.samples.writer import as_csv, as_numpy
 
+    require_not_an_input(output, model, samples)
     with progress() as show:
         outputs = run_model(model, samples, settings, on=on, io=io, progress=show)
     if output and output.suffix.lower() in (".npy", ".npz"):

@@ -1,8 +1,8 @@
 """An emulated Cortex-M0+ that is stricter than the real one.
 
 Besides what the core would trap, it faults on any access outside the image, the stack and the buffers
-that were handed out, on a write to an input, on a use of memory below SP, and on a function that does not
-restore the registers that the procedure call standard has it keep.
+that were handed out, on a write to an input, and on a function that does not restore r4 to r11 and SP.
+After each branch it overwrites the bytes below SP, as an interrupt would.
 
 Cycles are the instruction timings, plus the flash wait states for each jump into flash and each data
 read from flash. Prefetching is taken to hide them in straight-line code, and no cache is modelled.
@@ -32,7 +32,6 @@ _FAULTS = {
     Status.BAD_INSTRUCTION: "the instruction at {:#x} is not one of a Cortex-M0+",
     Status.BAD_READ: "a read at {:#x} is outside every buffer",
     Status.BAD_WRITE: "a write at {:#x} is outside every writable buffer",
-    Status.UNDER_STACK: "a read at {:#x} is below SP, where an interrupt would write",
     Status.BAD_STACK: "SP left the stack for {:#x}",
     Status.TOO_LONG: "it was still running, at {:#x}, when the cycle limit was reached",
 }
@@ -82,6 +81,8 @@ class Core:
         self._flash = _Memory(0, flash_end)
         self._sram = _Memory(SRAM, stack_top + _BUFFER_BYTES - SRAM)
         self._free = stack_top + GUARD
+        self._checked_from = 0
+        self._last_read_hook: int | None = None
         self._random = np.random.default_rng(0)
         self._meter = Meter(
             flash=self._flash.for_meter(),
@@ -104,6 +105,10 @@ class Core:
         self._map(SRAM, code_end, unicorn.UC_PROT_ALL)
         self._map(code_end, stack_top + _BUFFER_BYTES, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
         self._meter.attach(self._cpu)
+        for section in sorted(image.sections, key=lambda section: section.address):
+            if section.address >= SRAM:
+                self._trust_reads(section.address, section.size)
+        self._trust_reads(static_end, _STACK_BYTES)
 
     def buffer(self, content: bytes | int, *, writable: bool = True, misalign: int = 0) -> int:
         """The address of new memory between guard bands, holding these bytes or that many of noise."""
@@ -111,6 +116,7 @@ class Core:
         address = self._free + misalign
         self._free = _round_up(address + len(data) + GUARD, 16)
         self._allow(address, len(data), READ | WRITE if writable else READ)
+        self._trust_reads(address, len(data))
         self.write(address, data)
         return address
 
@@ -199,6 +205,20 @@ class Core:
     def _allow(self, address: int, size: int, rights: int) -> None:
         memory = self._memory(address)
         memory.rights[memory.span(address, size)] = rights
+
+    def _trust_reads(self, address: int, size: int) -> None:
+        """Leaves the whole words of this range, which lies above all earlier ones, out of the read hooks.
+
+        Before each such hook Unicorn works out the PC, which in long unrolled code takes most of the time.
+        """
+        start, end = _round_up(address, 4), (address + size) & ~3
+        if start < end:
+            if self._last_read_hook:
+                self._meter.unhook(self._cpu, self._last_read_hook)
+            if self._checked_from < start:
+                self._meter.hook_reads(self._cpu, range(self._checked_from, start))
+            self._last_read_hook = self._meter.hook_reads(self._cpu, range(end, 2**32))
+            self._checked_from = end
 
     def _map(self, start: int, end: int, permissions: int) -> None:
         if start < end:

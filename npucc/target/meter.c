@@ -1,4 +1,4 @@
-/* The emulator's two hooks: they count cycles and check each memory access.
+/* The emulator's hooks: they count cycles and check each memory access.
  *
  * They are C because a model makes millions of calls to them. meter.py mirrors the types.
  * Timings are from the instruction summary of the Cortex-M0+ Technical Reference Manual,
@@ -7,11 +7,12 @@
 #include <stdint.h>
 
 enum { READ = 1, WRITE = 2, WATCH = 4 };
-enum { RUNNING, WATCHED, BAD_INSTRUCTION, BAD_READ, BAD_WRITE, UNDER_STACK, BAD_STACK, TOO_LONG };
+enum { INTERRUPT_BYTES = 64 };
+enum { RUNNING, WATCHED, BAD_INSTRUCTION, BAD_READ, BAD_WRITE, BAD_STACK, TOO_LONG };
 
 typedef struct {
     uint32_t base, size;
-    const uint8_t *bytes;
+    uint8_t *bytes;
     const uint8_t *rights; /* for each byte */
 } memory;
 
@@ -71,8 +72,11 @@ void on_block(void *engine, uint64_t address, uint32_t size, meter *m) {
     m->block = address;
 
     uint32_t sp = stack_pointer(engine, m);
-    if (sp < m->stack_bottom || sp > m->stack_top) return halt(engine, m, BAD_STACK, sp);
+    if (sp < m->stack_bottom + INTERRUPT_BYTES || sp > m->stack_top) return halt(engine, m, BAD_STACK, sp);
     if (sp < m->stack_lowest) m->stack_lowest = sp;
+    /* An interrupt may come at any time, and leaves its own data below SP. */
+    uint8_t *frame = m->sram.bytes + (sp - INTERRUPT_BYTES - m->sram.base);
+    for (int i = 0; i < INTERRUPT_BYTES; i++) frame[i] = 0xE7;
 
     if (address != m->next_address)
         m->cycles += m->after_conditional + (code == &m->flash ? m->wait_states : 0);
@@ -100,18 +104,12 @@ static int allowed(const meter *m, uint32_t address, uint32_t size, uint32_t rig
     return right != 0;
 }
 
-static int on_stack(const meter *m, uint32_t address) {
-    return address >= m->stack_bottom && address < m->stack_top;
-}
-
 void on_read(void *engine, int kind, uint64_t address, int size, int64_t value, meter *m) {
     if (!allowed(m, address, size, READ)) return halt(engine, m, BAD_READ, address);
     if (address < m->sram.base) m->cycles += m->wait_states;
-    /* An interrupt may overwrite whatever lies below SP. */
-    if (on_stack(m, address) && address < stack_pointer(engine, m)) halt(engine, m, UNDER_STACK, address);
 }
 
 void on_write(void *engine, int kind, uint64_t address, int size, int64_t value, meter *m) {
     if (!allowed(m, address, size, WRITE)) return halt(engine, m, BAD_WRITE, address);
-    if (on_stack(m, address) && address < m->stack_lowest) m->stack_lowest = address;
+    if (address >= m->stack_bottom && address < m->stack_lowest) m->stack_lowest = address;
 }

@@ -14,6 +14,7 @@ from unicorn.unicorn_py3.unicorn import uclib
 from npucc.target.host import load_native
 
 READ, WRITE, WATCH = 1, 2, 4
+_EVERYWHERE = range(2**32)
 
 
 class Status(IntEnum):
@@ -22,9 +23,8 @@ class Status(IntEnum):
     BAD_INSTRUCTION = 2
     BAD_READ = 3
     BAD_WRITE = 4
-    UNDER_STACK = 5
-    BAD_STACK = 6
-    TOO_LONG = 7
+    BAD_STACK = 5
+    TOO_LONG = 6
 
 
 class MeterMemory(ctypes.Structure):
@@ -62,17 +62,28 @@ class Meter(ctypes.Structure):
         self.stop = ctypes.cast(uclib.uc_emu_stop, ctypes.c_void_p)
         self.read_register = ctypes.cast(uclib.uc_reg_read, ctypes.c_void_p)
         self.sp_register = arm_const.UC_ARM_REG_SP
-        for event, hook in (
-            (unicorn.UC_HOOK_BLOCK, _hooks().on_block),
-            (unicorn.UC_HOOK_MEM_READ, _hooks().on_read),
-            (unicorn.UC_HOOK_MEM_WRITE, _hooks().on_write),
-        ):
-            handle, everywhere = ctypes.c_size_t(), (1, 0)
-            status = uclib.uc_hook_add(
-                cpu._uch, ctypes.byref(handle), event, hook, ctypes.byref(self), *everywhere
-            )
-            if status != unicorn.UC_ERR_OK:
-                raise unicorn.UcError(status)
+        self._hook(cpu, unicorn.UC_HOOK_BLOCK, "on_block", _EVERYWHERE)
+        self._hook(cpu, unicorn.UC_HOOK_MEM_WRITE, "on_write", _EVERYWHERE)
+
+    def hook_reads(self, cpu: unicorn.Uc, addresses: range) -> int:
+        """Gives a handle for `unhook`."""
+        return self._hook(cpu, unicorn.UC_HOOK_MEM_READ, "on_read", addresses)
+
+    def unhook(self, cpu: unicorn.Uc, handle: int) -> None:
+        _check(uclib.uc_hook_del(cpu._uch, handle))
+
+    def _hook(self, cpu: unicorn.Uc, event: int, function: str, addresses: range) -> int:
+        handle, hook = ctypes.c_size_t(), _hooks()[function]
+        pointers = ctypes.byref(handle), ctypes.byref(self)
+        _check(
+            uclib.uc_hook_add(cpu._uch, pointers[0], event, hook, pointers[1], addresses[0], addresses[-1])
+        )
+        return handle.value
+
+
+def _check(status: int) -> None:
+    if status != unicorn.UC_ERR_OK:
+        raise unicorn.UcError(status)
 
 
 @functools.cache

@@ -117,6 +117,7 @@ def test_ti_nnc_reports_what_it_cannot_know(npucc_command, tmp_path, monkeypatch
         ((*COMPILE, "--toolchain", "absent-cc"), 1, "absent-cc"),
         ((*COMPILE, "--stream", "7"), 1, "axis"),
         ((*COMPILE, "-o", MOTOR), 1, "cannot be written"),
+        ((*REPORT, "-o", "."), 1, "it is a folder"),
         ((*REPORT, "--baseline", MOTOR), 1, "not valid JSON"),
         (("compile", "absent\x1b.onnx", "-d", DEVICE), 1, r"absent\x1b.onnx"),
     ],
@@ -125,6 +126,12 @@ def test_mistakes(npucc_command, arguments, status, words):
     outcome = npucc_command(*arguments)
     assert (outcome.status, outcome.out) == (status, "")
     assert words in outcome.err
+
+
+def test_a_report_does_not_replace_its_model(npucc_command, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(MOTOR.read_bytes())
+    assert "also an input" in npucc_command("report", "m.onnx", "-d", DEVICE, "-o", tmp_path / "m.onnx").err
+    assert contents(tmp_path) == {"m.onnx": MOTOR.read_bytes()}
 
 
 def test_devices(npucc_command):

@@ -42,7 +42,8 @@ def test_cycles(body, cycles, waits):
         ("subs r0, #1; strb r0, [r0]; bx lr", "write .* outside"),
         ("strb r0, [r1]; bx lr", "write .* outside every writable"),
         ("movs r0, #0; ldr r0, [r0]; bx lr", "read at 0x0"),
-        ("mov r0, sp; subs r0, #8; ldr r0, [r0]; bx lr", "below SP"),
+        ("subs r0, #4; ldr r0, [r0]; bx lr", "read .* outside"),
+        ("ldr r0, [r1, #124]; bx lr", "read .* outside"),
         ("mov r2, sp; mov sp, r0; b 1f; nop; 1: mov sp, r2; bx lr", "SP left the stack"),
         ("movs r4, #0; bx lr", "without restoring"),
         ("mov r9, r0; bx lr", "without restoring"),
@@ -58,6 +59,19 @@ def test_faults(body, cause):
 def test_stack_depth_counts_bytes_that_are_reserved_and_never_written():
     core = assemble("push {r4, lr}; sub sp, #100; bl 1f; add sp, #100; pop {r4, pc}; 1: bx lr")
     assert core.call("f").stack == 108
+
+
+def test_what_is_left_below_sp_does_not_last():
+    core = assemble("push {r0, r1}; add sp, #4; b 1f; nop; 1: sub sp, #4; pop {r0, r1}; subs r0, r1; bx lr")
+    assert core.call("f", 5, 5).result != 0
+
+
+def test_a_buffer_made_after_a_call_is_guarded_too():
+    core = assemble("ldr r0, [r0, #8]; bx lr")
+    assert core.call("f", core.buffer(bytes(8) + b"\7\0\0\0")).result == 7
+    for _ in range(2):
+        with pytest.raises(Fault, match="outside"):
+            core.call("f", core.buffer(8))
 
 
 def test_arguments_beyond_the_fourth_and_a_signed_result():
