@@ -1,15 +1,25 @@
 """Integer forms of an `ir.Requant` that a Cortex-M0+ computes quickly, each proven exact before use."""
 
 from npucc.codegen.requant.choice import Form, Forms, fit_conv, fit_layer, fit_sum
-from npucc.codegen.requant.exact import Staircase, staircases
+from npucc.codegen.requant.exact import Staircase, rescale_table, staircases
 from npucc.codegen.requant.linear import Linear
 from npucc.codegen.requant.shift import Shift, ShiftEven, fit_shift, fit_shift_even
-from npucc.codegen.requant.split import SPLIT_FRACTION_BITS, SPLIT_LOW_BITS, Split, fit_split
+from npucc.codegen.requant.split import (
+    FINE_SPLIT_BITS,
+    SPLIT_FRACTION_BITS,
+    SPLIT_LOW_BITS,
+    FineSplit,
+    Split,
+    fit_fine_split,
+    fit_split,
+)
 from npucc.codegen.requant.wide import Wide, WideSum, fit_wide, wide_sources
 
 __all__ = [
+    "FINE_SPLIT_BITS",
     "SPLIT_FRACTION_BITS",
     "SPLIT_LOW_BITS",
+    "FineSplit",
     "Form",
     "Forms",
     "Linear",
@@ -20,12 +30,14 @@ __all__ = [
     "Wide",
     "WideSum",
     "fit_conv",
+    "fit_fine_split",
     "fit_layer",
     "fit_shift",
     "fit_shift_even",
     "fit_split",
     "fit_sum",
     "fit_wide",
+    "rescale_table",
     "staircases",
     "wide_sources",
 ]

@@ -9,7 +9,10 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from npucc import ir
+from npucc.ir import Array
 
 Range = tuple[int, int]  # least and greatest, both included
 
@@ -101,3 +104,10 @@ class Staircase(Plane):
 def staircases(requant: ir.Requant, ranges: Sequence[Range]) -> tuple[Staircase, ...]:
     """A staircase for each channel, given the range of each channel's accumulator."""
     return tuple(Staircase.of(requant, channel, [1], [ends]) for channel, ends in enumerate(ranges))
+
+
+def rescale_table(op: ir.Rescale) -> Array:
+    """The first channel's code for each code of the input."""
+    low, high = op.inputs[0].low, op.inputs[0].high
+    stairs = Staircase.of(op.requant, 0, [1], [(low, high)])
+    return np.array([stairs.clamp(stairs.unclamped(code)) for code in range(low, high + 1)])

@@ -12,6 +12,7 @@ from npucc.codegen.requant.exact import Range, Staircase, as_int32, fits_int32
 from npucc.ir import Array
 
 SPLIT_FRACTION_BITS = 24
+FINE_SPLIT_BITS = 10
 SPLIT_LOW_BITS = 13  # a span of n bits needs about 2n - 24 of them and leaves room for 32 - n
 
 _ONE_CODE = 1 << SPLIT_FRACTION_BITS
@@ -32,23 +33,50 @@ class Split(NamedTuple):
     addend: int
 
 
+class FineSplit(NamedTuple):
+    """As Split, for longer spans, with a third multiply: the byte is
+    `(x * high + ((x * middle + (x * low >> 10)) >> 10) + addend) >> 24`.
+
+    `middle` and `low` are below 2**10, and `span < 2**22`.
+    """
+
+    bias: int
+    span: int
+    high: int
+    middle: int
+    low: int
+    addend: int
+
+
 def fit_split(stairs: Staircase) -> Split | None:
+    found = _fit(stairs, SPLIT_LOW_BITS, digits=1)
+    return Split._make(found) if found else None
+
+
+def fit_fine_split(stairs: Staircase) -> FineSplit | None:
+    found = _fit(stairs, FINE_SPLIT_BITS, digits=2)
+    return FineSplit._make(found) if found else None
+
+
+def _fit(stairs: Staircase, digit_bits: int, digits: int) -> tuple[int, ...] | None:
+    """Bias, span, the slope's whole part, its digits, and the addend."""
     if stairs.steps.step < 0:
         return None
     start, stop = _between_rails(stairs)
-    span = stop - start
-    if span >> 32 - SPLIT_LOW_BITS or not fits_int32(-start, *(end - start for end in stairs.ranges[0])):
+    span, bits = stop - start, digit_bits * digits
+    if span >> 32 - digit_bits or not fits_int32(-start, *(end - start for end in stairs.ranges[0])):
         return None
 
     # The form never falls, so it is right everywhere if it is right at the ends and beside each step.
     thresholds = np.array(stairs.thresholds(stairs.steps), np.int64) - start
     x = np.unique(np.concatenate([[0, span], thresholds - 1, thresholds]).clip(0, span))
     floors = (stairs.ends[0] + np.searchsorted(thresholds, x, side="right")) * _ONE_CODE
-    for slope in _slopes(stairs, x, floors):
-        high, low = divmod(slope, 1 << SPLIT_LOW_BITS)
-        addends = floors - (x * high + (x * low >> SPLIT_LOW_BITS))  # the least that each point allows
+    for slope in _slopes(stairs, x, floors, bits):
+        high, low = divmod(slope, 1 << bits)
+        addends = floors - (x * high + (x * low >> bits))  # the least that each point allows
         if addends.max() - addends.min() < _ONE_CODE:
-            return Split(-start, span, as_int32(high), low, as_int32(int(addends.max())))
+            lower = divmod(low, 1 << digit_bits)[-digits:]
+            return -start, span, as_int32(high), *lower, as_int32(int(addends.max()))
     return None
 
 
@@ -63,15 +91,15 @@ def _between_rails(stairs: Staircase) -> Range:
     return start, stop
 
 
-def _slopes(stairs: Staircase, x: Array, floors: Array) -> Iterator[int]:
+def _slopes(stairs: Staircase, x: Array, floors: Array, bits: int) -> Iterator[int]:
     """Slopes worth trying, in units of `low`: the true one, then ones across the corridor of valid lines."""
     if floors[0] == floors[-1]:
         yield 0
         return
-    yield round(Fraction(stairs.slopes[0] * _ONE_CODE << SPLIT_LOW_BITS, stairs.denominator))
+    yield round(Fraction(stairs.slopes[0] * _ONE_CODE << bits, stairs.denominator))
     least, greatest = -_steepest(x, -floors), _steepest(x, floors)
     for share in _SHARES_OF_CORRIDOR if least <= greatest else ():
-        yield round((least + share * (greatest - least)) * 2**SPLIT_LOW_BITS)
+        yield round((least + share * (greatest - least)) * 2**bits)
 
 
 def _steepest(x: Array, floors: Array) -> float:
