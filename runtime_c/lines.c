@@ -14,4 +14,5 @@ struct npucc_depthwise {
     int32_t row_step;
     int32_t input_row_step;
     int32_t input_rows;
+    int32_t block; /* the most rows to gather for at once */
 };

@@ -9,15 +9,31 @@ struct npucc_layer {
     int32_t sets;
 };
 
-static inline __attribute__((always_inline, unused)) uint32_t npucc_pair(int32_t lower, int32_t upper)
+#define NPUCC_PACK static inline __attribute__((always_inline, unused))
+
+NPUCC_PACK uint32_t npucc_pair(int32_t lower, int32_t upper)
 {
     return (uint32_t)lower + ((uint32_t)upper << 16);
 }
 
-/* Four unsigned bytes become two centred pairs. */
-static inline __attribute__((always_inline, unused)) void npucc_two_pairs(uint32_t bytes, uint32_t centre,
-                                                                      uint32_t *even, uint32_t *odd)
+/* Four unsigned bytes become two centred words: of bytes 0 and 2, and of bytes 1 and 3. */
+NPUCC_PACK void npucc_spread(uint32_t bytes, uint32_t centre, uint32_t *out, int32_t stride)
 {
-    *even = (bytes & 0x00ff00ffu) - centre;
-    *odd = (bytes >> 8 & 0x00ff00ffu) - centre;
+    out[0] = (bytes & 0x00ff00ffu) - centre;
+    out[stride] = (bytes >> 8 & 0x00ff00ffu) - centre;
+}
+
+/* Two words from four channels at an aligned address. */
+NPUCC_PACK void npucc_pair_channels(const void *a, uint32_t flip, uint32_t centre, uint32_t *out, int32_t stride)
+{
+    npucc_spread(*(const npucc_word_t *)a ^ flip, centre, out, stride);
+}
+
+/* Four words from four channels at two aligned addresses: a's in the lower halves, b's in the upper. */
+NPUCC_PACK void npucc_pair_places(
+    const void *a, const void *b, uint32_t flip, uint32_t centre, uint32_t *out, int32_t stride)
+{
+    const uint32_t lower = *(const npucc_word_t *)a ^ flip, upper = *(const npucc_word_t *)b ^ flip;
+    npucc_spread((lower & 0xffff) | upper << 16, centre, out, stride);
+    npucc_spread(lower >> 16 | upper >> 16 << 16, centre, out + 2 * stride, stride);
 }

@@ -10,6 +10,7 @@ from functools import partial
 from npucc import ir
 from npucc.codegen.compact import compact_kernel
 from npucc.codegen.kernel import Kernel, Layer, rows_read
+from npucc.codegen.requant import rescale_table
 from npucc.codegen.thumb import tuned_kernels
 from npucc.codegen.tvm import tvm_kernel
 from npucc.codegen.views import View
@@ -62,19 +63,28 @@ def _foldable_tables(ops: Sequence[ir.Op], views: Mapping[ir.Tensor, View]) -> d
     readers = Counter(views[tensor].store for op in ops for tensor in op.inputs)
     convolved = {op.inputs[0] for op in ops if isinstance(op, ir.Conv) and op.groups == 1}
     return {
-        op.output: op
+        op.output: table
         for op in ops
-        if isinstance(op, ir.Lookup)
-        and len(op.table) == op.inputs[0].itemsize == op.output.itemsize == 1
+        if op.output in convolved
+        and op.inputs[0].itemsize == op.output.itemsize == 1
         and views[op.inputs[0]].store.external
-        and op.output in convolved
         and readers[views[op.output].store] == 1
         and not views[op.output].store.external
+        and (table := _as_table(op))
     }
 
 
+def _as_table(op: ir.Op) -> ir.Lookup | None:
+    if isinstance(op, ir.Rescale) and op.requant.is_uniform:
+        return ir.Lookup(name=op.name, inputs=op.inputs, output=op.output, table=rescale_table(op)[None])
+    return op if isinstance(op, ir.Lookup) and len(op.table) == 1 else None
+
+
 def _kernels(layer: Layer, goal: Goal) -> tuple[Kernel, ...]:
-    if goal.backend == "tvm" or not isinstance(layer.op, ir.Conv):
-        return (tvm_kernel(layer),)
-    tuned = tuned_kernels(layer, f"tvmgen_{goal.name}", unpack_narrow_weights=goal.optimize == "speed")
-    return tuple(tuned) if layer.table else (*tuned, compact_kernel(layer), tvm_kernel(layer))
+    kernels = []
+    if goal.backend == "cpu" and isinstance(layer.op, ir.Conv):
+        kernels += tuned_kernels(layer, f"tvmgen_{goal.name}", unpack_narrow_weights=goal.optimize == "speed")
+        kernels += [] if layer.table else [compact_kernel(layer)]
+    if not layer.table:
+        kernels += [tvm_kernel(layer, small=small) for small in (False, True)]
+    return tuple(kernels)

@@ -14,8 +14,7 @@ _OWN_STACK = 32  # of the run function
 _OWN_FLASH = 200
 _CODE_ALLOWANCE = 12 * KB  # beside one byte a weight; CMSIS-NN's kernels take about as much
 
-# A worth of 50 KB means that a kilobyte must save 2% of the time.
-RAM_WORTH: dict[Optimize, float] = {"balanced": 40 * KB, "speed": 2000 * KB, "size": 40 * KB, "ram": KB / 4}
+_RAM_WEIGHT: dict[Optimize, float] = {"balanced": 0.1, "speed": 0.003, "size": 0.1, "ram": 12}
 _FLASH_WORTH: dict[Optimize, float] = {"balanced": 60 * KB, "speed": 200 * KB, "size": 0.01, "ram": 60 * KB}
 
 
@@ -25,7 +24,7 @@ def policy_for(stages: Sequence[LayerStage], goal: Goal) -> Policy:
     return Policy(
         arena=goal.ram - stack_estimate(stages),
         flash=goal.flash - _OWN_FLASH,
-        ram_worth=RAM_WORTH[goal.optimize],
+        ram_weight=_RAM_WEIGHT[goal.optimize],
         flash_worth=_FLASH_WORTH[goal.optimize],
         flash_allowance=allowance,
     )

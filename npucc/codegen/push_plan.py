@@ -8,7 +8,7 @@ import numpy as np
 
 from npucc import ir, passes
 from npucc.codegen.lowering import lower
-from npucc.codegen.policy import RAM_WORTH, policy_for
+from npucc.codegen.policy import policy_for
 from npucc.codegen.push import Push
 from npucc.codegen.streaming import Window
 from npucc.codegen.views import View, assign_views
@@ -16,8 +16,6 @@ from npucc.errors import refusal
 from npucc.memory.network import Network, Store
 from npucc.memory.search import best_plan
 from npucc.options import Goal, Stream
-
-_CACHE_WORTH = 3  # times that of the arena: caching is what the user asked for
 
 
 def turned_for_stream(graph: ir.Graph, stream: Stream) -> ir.Graph:
@@ -73,7 +71,7 @@ def plan_push(graph: ir.Graph, goal: Goal, stream: Stream, prefix: str) -> Push:
     frames, views, ops = _frame_views(graph, stream.axis)
     stages = lower(ops, views, goal, prefix)
     policy = policy_for(stages, goal)
-    choices = Window(stages, frames).choices(_CACHE_WORTH * RAM_WORTH[goal.optimize])
+    choices = Window(stages, frames).choices(policy)
     pushes: list[Push] = []
     room = policy.arena  # for state, beside the smallest arena that has been seen with caching
     leanest = min(choices, key=lambda choice: choice.state_bytes)

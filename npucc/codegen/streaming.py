@@ -7,7 +7,6 @@ computes only its newest interior row and the rows at its edges, and a ring give
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from npucc import ir
 from npucc.codegen.lowering import LayerStage
 from npucc.memory.methods import CALL_CYCLES
 from npucc.memory.network import Store, whole_words
+from npucc.memory.search import Policy
 from npucc.memory.segments import MOVE_CYCLES_PER_BYTE
 
 Rows = tuple[range, ...]  # in order, and none touches another
@@ -73,14 +73,15 @@ class Window:
         self._cacheable = [stage for stage in stages if stage.output.store in self._interior]
         self._cycles = cache(lambda stage, rows: min(m.cycles(rows) for m in stage.methods) + CALL_CYCLES)
 
-    def choices(self, ram_worth: float) -> list[Streaming]:
-        """Caching ever less, from what pays at that worth of RAM down to nothing."""
+    def choices(self, policy: Policy) -> list[Streaming]:
+        """Caching ever less, from what pays under the policy down to nothing."""
 
         def badness(cached: frozenset[LayerStage]) -> float:
             streaming = outcome(cached)
-            return math.log(streaming.cycles) + streaming.state_bytes / ram_worth
+            return policy.badness(streaming.cycles, streaming.state_bytes + 2 * largest)
 
         outcome = cache(self._streaming)
+        largest = max(stage.output.store.size for stage in self._stages)  # two of these stand for the arena
         layers = self._cacheable[:_DEEPEST]
         prefixes = [frozenset(layers[:depth]) for depth in range(len(layers) + 1)]
         cached = min(prefixes + [frozenset([stage]) for stage in layers], key=badness)

@@ -28,6 +28,11 @@ class Requant:
     low: int
     high: int
 
+    @property
+    def is_uniform(self) -> bool:
+        """Whether all channels are treated alike."""
+        return len(set(self.scale)) == len(set(self.offset)) == 1
+
 
 @dataclass(frozen=True)
 class Window:

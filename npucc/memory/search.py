@@ -14,31 +14,32 @@ from typing import NamedTuple
 
 from npucc.memory import arena
 from npucc.memory.checker import check_plan
-from npucc.memory.methods import HIGHEST_PRICE, Market, Offer, fastest_within, total_flash
-from npucc.memory.network import Network, whole_words
+from npucc.memory.methods import HIGHEST_PRICE, Market, Offer, fastest_within, fitting, total_flash
+from npucc.memory.network import WORD, Network, whole_words
 from npucc.memory.plan import Plan
 from npucc.memory.segments import MOVE_CYCLES_PER_BYTE, Segment, banded_segments, whole_layer
 from npucc.memory.steps import unroll
 
 _SHRINK = 0.95  # from one arena size to the next
 _MOST_PLACED = 6
+_SMALL_RAM = 2048  # below this, a share of the RAM is few bytes and counts for less
 
 
 @dataclass(frozen=True)
 class Policy:
     """Budgets in bytes, and what a byte is worth.
 
-    A worth is the number of bytes that may be spent to halve the time, at the margin.
+    One per cent more RAM must save `ram_weight` per cent of the time, and `flash_worth` bytes of flash all of it.
     """
 
     arena: int
     flash: int
-    ram_worth: float
+    ram_weight: float
     flash_worth: float
     flash_allowance: float = 0  # up to this size, flash is spent on any gain
 
     def badness(self, cycles: float, ram: int) -> float:
-        return math.log(cycles + 1) + ram / self.ram_worth
+        return math.log(cycles + 1) + self.ram_weight * math.log(ram + _SMALL_RAM)
 
 
 class _Draft(NamedTuple):
@@ -101,7 +102,7 @@ class _Search:
             return None
         slots = [slot for s in segments for slot in zip(s.stages, s.bands, s.resident, strict=True)]
         choices = [
-            [offer for offer in self.market.offers(index, band) if _needs(offer, resident) <= limit]
+            fitting(self.market.offers(index, band), (limit - resident) // WORD * WORD)
             for index, band, resident in slots
         ]
         policy, price = self.policy, self.flash_price
@@ -150,8 +151,14 @@ class _Search:
         return total
 
     def _ranked(self, index: int, band: int) -> list[tuple[float, int]]:
-        offers = self.market.offers(index, band)
-        return sorted((offer.cost(self.flash_price), _needs(offer, 0)) for offer in offers)
+        """Costs that rise as scratch falls."""
+        ranked: list[tuple[float, int]] = []
+        for cost, scratch in sorted(
+            (o.cost(self.flash_price), _needs(o, 0)) for o in self.market.offers(index, band)
+        ):
+            if not ranked or scratch < ranked[-1][1]:
+                ranked.append((cost, scratch))
+        return ranked
 
     def _banded(self, last: int) -> list[tuple[float, Segment]]:
         """With what each would cost if scratch were free."""

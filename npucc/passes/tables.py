@@ -33,7 +33,7 @@ def tables_after_views(graph: ir.Graph) -> ir.Graph:
 def _for_channels(op: ir.Op, channels: int) -> ir.Op | None:
     if isinstance(op, ir.Lookup) and len(op.table) == 1:
         return op
-    if isinstance(op, ir.Rescale) and len(set(op.requant.scale)) == len(set(op.requant.offset)) == 1:
+    if isinstance(op, ir.Rescale) and op.requant.is_uniform:
         scale, offset = op.requant.scale[:1] * channels, op.requant.offset[:1] * channels
         return replace(op, requant=replace(op.requant, scale=scale, offset=offset))
     return None

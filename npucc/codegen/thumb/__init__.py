@@ -7,6 +7,7 @@ from npucc.codegen.kernel import Kernel, Layer
 from npucc.codegen.thumb.conv import conv_kernels
 from npucc.codegen.thumb.depthwise import depthwise_kernels
 from npucc.codegen.thumb.sums import sums_of
+from npucc.codegen.thumb.triples import triple_kernels
 
 __all__ = ["tuned_kernels"]
 
@@ -19,5 +20,6 @@ def tuned_kernels(layer: Layer, prefix: str, *, unpack_narrow_weights: bool) -> 
     as_code = unpack_narrow_weights or int(op.weights.max()) - int(op.weights.min()) >= 16
     return [
         *depthwise_kernels(layer, op, sums, prefix),
+        *triple_kernels(layer, op, sums, prefix),
         *conv_kernels(layer, op, sums, prefix, as_code=as_code),
     ]

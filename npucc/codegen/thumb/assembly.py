@@ -118,6 +118,9 @@ class Frame:
     def __getitem__(self, name: str) -> str:
         return f"[sp, #{self.offset(name)}]"
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._slots
+
     def new_label(self) -> int:
         return next(self._labels)
 

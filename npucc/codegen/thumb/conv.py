@@ -9,12 +9,10 @@ from functools import partial
 import numpy as np
 
 from npucc import ir
-from npucc.codegen.c_text import constant_array
 from npucc.codegen.kernel import Kernel, Layer, Source
 from npucc.codegen.thumb import driver as driving
-from npucc.codegen.thumb.assembly import unique_name
 from npucc.codegen.thumb.driver import Driver
-from npucc.codegen.thumb.parts import Parts
+from npucc.codegen.thumb.parts import Parts, table_name, table_sources
 from npucc.codegen.thumb.patches import Pairing, Patches
 from npucc.codegen.thumb.sums import Sums
 from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, direct_routine, tiled_routine
@@ -49,7 +47,7 @@ def conv_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str, *, as_code:
         yield from _blocked(layer, op, sums, multiplier)
 
 
-def _patches(layer: Layer, op: ir.Conv, sums: Sums, pairing: Pairing) -> Patches:
+def patches_of(layer: Layer, op: ir.Conv, sums: Sums, pairing: Pairing) -> Patches:
     source = (layer.table or op).inputs[0]
     reach = [op.window.reach(axis, range(op.output.shape[axis])) for axis in (0, 1)]
     rows, columns = (
@@ -70,16 +68,8 @@ def _patches(layer: Layer, op: ir.Conv, sums: Sums, pairing: Pairing) -> Patches
         columns=columns,
         pad_value=op.pad_value if rows or columns else 0,
         centre=sums.centre,
-        table=unique_name("table", _table(layer.table).tolist()) if layer.table else None,
+        table=table_name(layer),
     )
-
-
-def _table(lookup: ir.Lookup) -> ir.Array:
-    """Indexed by the input's byte."""
-    source = lookup.inputs[0]
-    codes = np.arange(256).astype(source.dtype).astype(int).clip(source.low, source.high)
-    entries: ir.Array = lookup.table[0, codes - source.low].astype(lookup.output.dtype)
-    return entries
 
 
 def _looped(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[_Multiplier]:
@@ -96,7 +86,10 @@ def _looped(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[_Mul
 def _with_pairing(
     layer: Layer, op: ir.Conv, sums: Sums, prefix: str, pairing: Pairing
 ) -> Iterator[_Multiplier]:
-    patches, packing = _patches(layer, op, sums, pairing), Packing.of(sums.weights, paired=pairing != "none")
+    patches, packing = (
+        patches_of(layer, op, sums, pairing),
+        Packing.of(sums.weights, paired=pairing != "none"),
+    )
     weights = patches.arranged(sums.weights)
     safe = (
         (list(range(patches.words)), weights)
@@ -130,7 +123,7 @@ def _with_pairing(
 
 def _as_code(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> _Multiplier:
     """All groups at once: a channel just has no weight for the words of the others."""
-    patches, (outputs, *kernel, inputs) = _patches(layer, op, sums, "lanes"), sums.weights.shape
+    patches, (outputs, *kernel, inputs) = patches_of(layer, op, sums, "lanes"), sums.weights.shape
     spread = np.zeros((outputs, *kernel, op.groups, inputs), np.int16)
     spread[np.arange(outputs), :, :, np.arange(outputs) // (outputs // op.groups)] = sums.weights
     channel_bytes = layer.output.channel * op.output.itemsize
@@ -213,7 +206,4 @@ def _padded_share(op: ir.Conv) -> float:
 
 
 def _driver_sources(layer: Layer, driver: Driver) -> list[Source]:
-    sources = [Source("c", driver.text(), driver.flash)]
-    if layer.table and driver.patches.table:
-        sources.insert(0, Source("c", constant_array(driver.patches.table, _table(layer.table)), 256))
-    return sources
+    return [*table_sources(layer), Source("c", driver.text(), driver.flash)]

@@ -23,8 +23,8 @@ from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, tiled_routine
 from npucc.codegen.thumb.weights import Packing, within_capacity
 
 _LANES = 3
-_BLOCK_ROWS = (3, 9, 15, 27, 54)
-_DRIVER_FLASH, _DRIVER_STACK = 280, 112
+_BLOCK_ROWS = (3, 9, 15, 27, 54, 102)
+_DRIVER_FLASH, _DRIVER_STACK = 340, 112
 _MOST_SCRATCH = 12 * 1024
 
 
@@ -55,7 +55,7 @@ class _Driver:
 
     @property
     def name(self) -> str:
-        return unique_name("gather_and_multiply", [self])
+        return unique_name("gather_and_multiply", [self if self.lines > 1 else replace(self, block=0)])
 
     def sources(self) -> list[Source]:
         text = render("depthwise_driver.c.j2", driver=self, window=self.window)
@@ -92,7 +92,7 @@ def depthwise_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Ite
     for block, tail in ((block, tail) for block in _BLOCK_ROWS for tail in (False, True)):
         column_bytes = out.column * op.output.itemsize * (columns > 1)
         driver = _Driver(window, block, len(reach[1]), columns, column_bytes, pad_word, tail)
-        if block > _LANES and (driver.scratch > _MOST_SCRATCH or (columns > 1 and block > 2 * rows + _LANES)):
+        if block > _LANES and (driver.scratch > _MOST_SCRATCH or block > 2 * rows + _LANES):
             continue
         gather = Gather(
             stride=stride,
@@ -129,7 +129,9 @@ def depthwise_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Ite
             _DRIVER_STACK,
         )
         cycles = partial(_cycles, op, driver, gather, timed)
-        yield parts.kernel("paired rows, 3 lanes", "npucc_depthwise", fields, cycles, driver.scratch)
+        yield parts.kernel(
+            "paired rows, 3 lanes", "npucc_depthwise", (*fields, block), cycles, driver.scratch
+        )
 
 
 def _is_supported(op: ir.Conv) -> bool:

@@ -10,7 +10,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from npucc import ir
 from npucc.codegen import requant
 from npucc.codegen.kernel import Source
 from npucc.codegen.thumb.assembly import Code, Frame
@@ -18,7 +17,6 @@ from npucc.codegen.thumb.assembly import Code, Frame
 BIAS = "r10"
 _WIDE_CYCLES = 170
 WIDE_STACK = 112
-_SHORT_BIAS = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -124,12 +122,18 @@ class SplitFinish(Finish):
         bias, packed, addend, high = spare[:4]
         code.load(record, spare[:4], flash=True)
         code(f"mov {BIAS}, {bias}", f"mov lr, {addend}")
-        code.keep(frame["high"], high)
-        code(f"lsrs {bias}, {packed}, #{requant.SPLIT_LOW_BITS}", f"mov r11, {bias}")
-        code(f"lsls {bias}, #{requant.SPLIT_LOW_BITS}", f"subs {packed}, {bias}", f"mov r12, {packed}")
+        self._keep_slope(code, frame, packed, high, bias)
         if self.wide_function:
             code(f"adds {high}, {record}")
             code.keep(frame["wide"], high)
+
+    def _keep_slope(self, code: Code, frame: Frame, packed: str, high: str, t: str) -> None:
+        code.keep(frame["high"], high)
+        _unpack(code, packed, requant.SPLIT_LOW_BITS, "r11", "r12", t)
+
+    def _fraction(self, code: Code, frame: Frame, x: str, high: str, t: str) -> None:
+        """Leave in `t` what the slope's lower digits add."""
+        code(f"mov {t}, r12", f"muls {t}, {x}", f"lsrs {t}, #{requant.SPLIT_LOW_BITS}")
 
     def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
         high, t = spare[:2]
@@ -138,10 +142,9 @@ class SplitFinish(Finish):
             outside, done = frame.new_label(), frame.new_label()
             code(f"cmp {x}, r11")
             code.branch("hi", f"{outside}f", taken=0.3)  # the clamp costs two cycles more than the line
-            code(
-                f"mov {t}, r12", f"muls {t}, {x}", f"lsrs {t}, #{requant.SPLIT_LOW_BITS}", f"muls {x}, {high}"
-            )
-            code(f"adds {x}, {t}", f"add {x}, lr", f"lsrs {x}, #{requant.SPLIT_FRACTION_BITS}")
+            self._fraction(code, frame, x, high, t)
+            code(f"muls {x}, {high}", f"adds {x}, {t}", f"add {x}, lr")
+            code(f"lsrs {x}, #{requant.SPLIT_FRACTION_BITS}")
             code.label(done)
             aside.label(outside)
             if self.wide_function:
@@ -156,6 +159,46 @@ class SplitFinish(Finish):
 
 
 @dataclass(frozen=True)
+class ShortSplitFinish(SplitFinish):
+    """Three words for the usual channel, whose line starts at the second lowest code.
+
+    With `rest` for what the addend has over that code: `bias << 8 | rest >> 12`, `span << 13 | low`, and
+    `rest << 20 | high`.
+    """
+
+    def load(self, code: Code, frame: Frame, record: str, spare: Sequence[str]) -> None:
+        t, packed, high, addend = spare[:4]
+        code.load(record, spare[:3], flash=True)
+        code(f"uxtb {addend}, {t}", f"asrs {t}, #8", f"mov {BIAS}, {t}")
+        code.constant(t, (self.low + 1) % 256 << 12)
+        code(f"adds {addend}, {t}", f"lsls {addend}, #12", f"lsrs {t}, {high}, #20", f"adds {addend}, {t}")
+        code(f"mov lr, {addend}", f"lsls {high}, #12", f"lsrs {high}, #12")
+        self._keep_slope(code, frame, packed, high, t)
+
+
+@dataclass(frozen=True)
+class FineSplitFinish(SplitFinish):
+    """Constants: bias, `span << 10 | low`, addend, `high << 10 | middle`."""
+
+    def _keep_slope(self, code: Code, frame: Frame, packed: str, high: str, t: str) -> None:
+        _unpack(code, high, requant.FINE_SPLIT_BITS, frame["high"], frame["middle"], t)
+        _unpack(code, packed, requant.FINE_SPLIT_BITS, "r11", "r12", t)
+
+    def _fraction(self, code: Code, frame: Frame, x: str, high: str, t: str) -> None:
+        code(f"mov {t}, r12", f"muls {t}, {x}", f"lsrs {t}, #{requant.FINE_SPLIT_BITS}")
+        code.fetch(high, frame["middle"])
+        code(f"muls {high}, {x}", f"adds {t}, {high}", f"lsrs {t}, #{requant.FINE_SPLIT_BITS}")
+        code.fetch(high, frame["high"])
+
+
+def _unpack(code: Code, word: str, bits: int, upper: str, lower: str, t: str) -> None:
+    code(f"lsrs {t}, {word}, #{bits}")
+    code.keep(upper, t)
+    code(f"lsls {t}, #{bits}", f"subs {word}, {t}")
+    code.keep(lower, word)
+
+
+@dataclass(frozen=True)
 class WideFinish(Finish):
     """Constants: bias, and the way to the channel's record."""
 
@@ -167,53 +210,3 @@ class WideFinish(Finish):
     def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
         for value in sums:
             self._call_wide(code, frame, value)
-
-
-Choice = tuple[Finish, list[list[int]], dict[int, tuple[int, ...]]]
-
-
-def choose_finish(op: ir.Conv, corrections: Sequence[int], prefix: str) -> Choice:
-    """The layer's finish, each channel's constants, and the slow form's records.
-
-    A kernel's sums fall short of the op's by `corrections`.
-    """
-    forms, limits = requant.fit_conv(op), (op.requant.low, op.requant.high, op.output.itemsize)
-    stairs = requant.staircases(op.requant, [(int(a), int(b)) for a, b in zip(*op.sum_range(), strict=True)])
-    if shifts := _shift_finish(op, forms, stairs, corrections):
-        return shifts
-    constants, wide = [], {}
-    splits = [form if isinstance(form, requant.Split) else None for form in forms.channels]
-    for channel, (split, steps, correction) in enumerate(zip(splits, stairs, corrections, strict=True)):
-        if split and (split.span or all(splits)):
-            packed = split.span << requant.SPLIT_LOW_BITS | split.low
-            constants.append([split.bias + correction, packed, split.addend, split.high])
-            continue
-        form = requant.fit_wide(steps)
-        assert form, "a channel that has any form has the general one"
-        wide[channel] = form.words
-        at_zero = steps.clamp(steps.unclamped(0)) << requant.SPLIT_FRACTION_BITS
-        constants.append([correction, 0, at_zero, 0] if any(splits) else [correction, 0])
-    kind = SplitFinish if any(splits) else WideFinish
-    return kind(*limits, f"{prefix}_wide_code" if wide else None), constants, wide
-
-
-def _shift_finish(
-    op: ir.Conv, forms: requant.Forms, stairs: Sequence[requant.Staircase], corrections: Sequence[int]
-) -> Choice | None:
-    shifts = [form for form in forms.channels if isinstance(form, requant.Shift | requant.ShiftEven)]
-    low, high = op.requant.low, op.requant.high
-    extremes = [code for steps in stairs for code in steps.extremes()]
-    is_narrow = max(-low, high) < 512
-    clamps = min(extremes) < low or max(extremes) > high
-    if not shifts or (clamps and not is_narrow) or max(map(abs, extremes)) >= 1 << 30 + (not clamps):
-        return None
-    biases = [form.bias + correction for form, correction in zip(shifts, corrections, strict=True)]
-    long_bias = not all(-_SHORT_BIAS <= bias < _SHORT_BIAS for bias in biases)
-    constants = [
-        ([form.shift, bias] if long_bias else [bias << 8 | form.shift])
-        + ([form.parity] if isinstance(form, requant.ShiftEven) else [])
-        for form, bias in zip(shifts, biases, strict=True)
-    ]
-    even_around = op.requant.zero_point if forms.kind is requant.ShiftEven else None
-    finish = ShiftFinish(low, high, op.output.itemsize, None, long_bias, clamps or is_narrow, even_around)
-    return finish, constants, {}

@@ -34,7 +34,7 @@ class Gather:
 
     def __call__(self, code: Code, frame: Frame) -> None:
         code.note("gather the channel's lines")
-        code.fetch("r7", frame["lines"])
+        code.fetch("r7", frame["extra"])
         code.load("r7", ["r0", "r1", "r2"])
         if self.channel_bytes is None:
             code(f"add r0, {CHANNEL}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from npucc.codegen.thumb.patches import Element, Patches, Word
 
@@ -13,7 +14,7 @@ _MOST_UNROLLED = 12
 
 def cell_statements(patches: Patches, stride: int) -> list[str]:
     """From `a`, and for a second position `b`, to every stride-th word of `out`."""
-    packer, units = _Packer(patches, stride), patches.units
+    packer, units = _Packer(patches, stride, by_words=patches.by_words), patches.units
     words = [word for unit in units for word in unit]
     if len(words) <= _MOST_UNROLLED:
         return list(packer.straight(words))
@@ -29,6 +30,12 @@ def cell_statements(patches: Patches, stride: int) -> list[str]:
     return [*lines, *(packer.run(last)[0] if alike < len(units) else ())]
 
 
+def pair_statements(patches: Patches, stride: int) -> list[str]:
+    """A word for each channel, from its code at `a` and its code at `b`."""
+    packer = _Packer(replace(patches, pairing="lanes"), stride, by_words=patches.by_words)
+    return packer.run([(Element(0, 0, channel),) * 2 for channel in range(patches.channels)])[0]
+
+
 def code_expression(patches: Patches, element: str) -> str:
     return f"{patches.table}[(uint8_t){element}]" if patches.table else element
 
@@ -41,8 +48,8 @@ def centred(patches: Patches, lower: str, upper: str | None) -> str:
 
 
 class _Packer:
-    def __init__(self, patches: Patches, stride: int) -> None:
-        self.patches, self.stride = patches, stride
+    def __init__(self, patches: Patches, stride: int, *, by_words: bool) -> None:
+        self.patches, self.stride, self.by_words = patches, stride, by_words
         self.pointers = ("a", "b") if patches.pairing == "lanes" else ("a",)
 
     def is_even(self, words: Sequence[Word]) -> bool:
@@ -73,14 +80,15 @@ class _Packer:
         patches = self.patches
         for index, (lower, upper) in zip(itertools.count(0, self.stride), words):
             at = patches.offset(lower) - passed
-            if not patches.by_words:
+            if not self.by_words:
                 first = code_expression(patches, f"a[{at}]")
                 second = upper and code_expression(
                     patches, f"{self.pointers[-1]}[{patches.offset(upper) - passed}]"
                 )
                 yield f"out[{index}] = {centred(patches, first, second)};"
-            elif lower.channel % 2 == 0:
+            elif lower.channel % 4 == 0:
                 # Flipping the sign bits makes signed bytes unsigned, 128 higher.
-                flip, centre = (" ^ 0x80808080u", 128) if patches.dtype == "int8" else ("", patches.centre)
-                four = f"*(const npucc_word_t *)(a + {at}){flip}"
-                yield f"npucc_two_pairs({four}, 0x{centre * 0x10001:x}u, &out[{index}], &out[{index + self.stride}]);"
+                flip, centre = (0x80808080, 128) if patches.dtype == "int8" else (0, patches.centre)
+                operands = ", ".join(f"{pointer} + {at}" for pointer in self.pointers)
+                function = "npucc_pair_channels" if len(self.pointers) == 1 else "npucc_pair_places"
+                yield f"{function}({operands}, {flip:#x}u, {centre * 0x10001:#x}u, out + {index}, {self.stride});"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from npucc import ir
 from npucc.codegen.c_text import constant_array, layer_comment, render, runtime_text
 from npucc.codegen.kernel import Kernel, Layer, Source
@@ -26,6 +28,7 @@ class Parts:
     driver: Callable[[], Sequence[Source]]
     driver_flash: int
     driver_stack: int
+    second: Routine | None = None  # for a kernel with two routines, whose weights follow all its constants
 
     def kernel(
         self, method: str, struct: str, fields: Sequence[int], cycles: Callable[[int], float], scratch: int
@@ -34,11 +37,16 @@ class Parts:
         finish = self.sums.finish
         constants = self.sums.record_bytes(self.weight_word_count) + 256 * bool(self.layer.table)
         shared = [(self.routine.name, self.routine.source.flash), (self.driver_name, self.driver_flash)]
+        routines = [self.routine, *filter(None, [self.second])]
+        shared += [(routine.name, routine.source.flash) for routine in routines[1:]]
         if finish.wide_function:
             shared.append((finish.wide_function, sum(source.flash for source in finish.sources())))
 
         def sources() -> tuple[Source, ...]:
-            records = self.sums.records(self.weight_words())
+            weights = self.weight_words()
+            records = self.sums.records(weights[:, :0] if self.second else weights)
+            if self.second:
+                records = np.concatenate([records, weights.ravel().astype(np.uint32)])
             name = unique_name("records", records.tolist())
             joined = render(
                 "tuned_layer.c.j2",
@@ -55,13 +63,32 @@ class Parts:
             return (
                 Source("c", runtime_text("packing.c"), 0),
                 *finish.sources(),
-                self.routine.source,
+                *(routine.source for routine in routines),
                 *self.driver(),
                 *own,
             )
 
         flash = constants + _LAYER_FLASH + sum(size for _, size in shared)
-        stack = self.driver_stack + self.routine.stack + WIDE_STACK * bool(finish.wide_function)
+        stack = self.driver_stack + max(r.stack for r in routines) + WIDE_STACK * bool(finish.wide_function)
         return Kernel(
             self.layer, method, sources, cycles, flash, constants, scratch, stack, shared=tuple(shared)
         )
+
+
+def table_name(layer: Layer) -> str | None:
+    """Of the array that the layer's input goes through."""
+    return unique_name("table", _table(layer.table).tolist()) if layer.table else None
+
+
+def table_sources(layer: Layer) -> list[Source]:
+    return (
+        [Source("c", constant_array(str(table_name(layer)), _table(layer.table)), 256)] if layer.table else []
+    )
+
+
+def _table(lookup: ir.Lookup) -> ir.Array:
+    """Indexed by the input's byte."""
+    source = lookup.inputs[0]
+    codes = np.arange(256).astype(source.dtype).astype(int).clip(source.low, source.high)
+    entries: ir.Array = lookup.table[0, codes - source.low].astype(lookup.output.dtype)
+    return entries

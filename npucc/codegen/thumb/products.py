@@ -16,9 +16,14 @@ Steps = tuple[tuple[int, ...], ...]  # for each weight word, the index of each l
 _LONGEST_OFFSET = 124
 
 
-def products(code: Code, steps: Steps, *, paired: bool, sums: Sequence[str] = ()) -> list[str]:
-    """Add all steps to `sums` or, without them, to the bias. Gives the registers that hold the results."""
-    return _Registers(code, paired, sums).run(steps)
+def products(
+    code: Code, steps: Steps, *, paired: bool, sums: Sequence[str] = (), totals: Sequence[str] = ()
+) -> list[str]:
+    """Add all steps to `sums` or, without them, to the bias. Gives the registers that hold the results.
+
+    Each lane's whole products are also added to `totals`, which are high registers.
+    """
+    return _Registers(code, paired, sums).run(steps, totals)
 
 
 def spare_registers(*held: str) -> list[str]:
@@ -33,11 +38,13 @@ class _Registers:
         self.loaded: dict[int, str] = {}
         self.position = 0  # the word that WORDS points to
 
-    def run(self, steps: Steps) -> list[str]:
+    def run(self, steps: Steps, totals: Sequence[str]) -> list[str]:
         lanes = len(steps[0])
         for number, words in enumerate(steps):
             # Neighbouring outputs of a depthwise layer share words. Keeping one needs all lanes in registers.
             shared = set(steps[number + 1]) if lanes <= 3 and number + 1 < len(steps) else set()
+            if words[0] in shared:  # a word that takes two steps; there is no register to copy it to
+                shared = set()
             weight = self.free.pop(0)
             self.code.memory(f"ldr {weight}, [sp, #{4 * number}]")
             bias = [] if self.sums else [self.free.pop(0)]
@@ -48,6 +55,8 @@ class _Registers:
                         [later for later in words[lane:] if later not in self.loaded][: len(self.free)]
                     )
                 product = self._multiply(word, weight, keep=word in shared, is_last=lane == lanes - 1)
+                if totals:
+                    self.code(f"add {totals[lane]}, {product}")
                 if self.paired:
                     self.code(f"asrs {product}, #16")
                 add = "adcs" if self.paired else "adds"

@@ -8,7 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from npucc import ir
-from npucc.codegen.thumb.finish import Finish, choose_finish
+from npucc.codegen.thumb.constants import choose_finish
+from npucc.codegen.thumb.finish import Finish
 
 _LANE = 32767  # what half a word holds
 

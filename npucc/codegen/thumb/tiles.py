@@ -1,6 +1,6 @@
 """Routines that run a list of tiles for each output channel in turn.
 
-    void routine(uint32_t *tiles, const uint32_t *records, int32_t channels_end, const void *lines);
+    void routine(uint32_t *tiles, const uint32_t *records, int32_t channels_end, const void *extra);
 
 A tile is a few output positions, its lanes. Its entry in the list is the address of its packed words, then
 each lane's output address for channel 0, then, if the depth comes in chunks, each lane's sum, which starts
@@ -69,18 +69,18 @@ def tiled_routine(tiling: Tiling) -> Timed:
         f"{tiling.chunks * len(tiling.steps)} weight words times {tiling.lanes} positions, for each tile."
     )
     return Timed(
-        _each_channel(stem, summary, tiling, frame, channel), channel.cycles, tile_cycles, tail_cycles
+        each_channel(stem, summary, tiling, frame, channel), channel.cycles, tile_cycles, tail_cycles
     )
 
 
-def _each_channel(stem: str, summary: str, tiling: Tiling, frame: Frame, channel: Code) -> Routine:
+def each_channel(stem: str, summary: str, tiling: Tiling, frame: Frame, channel: Code) -> Routine:
     body, top, done = Code(), frame.new_label(), frame.new_label()
-    for register, slot in zip(
-        LOW, ("tiles", "records", "end", *(["lines"] if tiling.gather else [])), strict=False
-    ):
-        body.keep(frame[slot], register)
+    for register, slot in zip(LOW, ("tiles", "records", "end", "extra"), strict=False):
+        if slot in frame or slot == "end":
+            body.keep(frame[slot], register)
     body("movs r0, #0", f"mov {CHANNEL}, r0")
-    tiling.packing.prepare(body, frame, "r0")
+    if tiling.steps:
+        tiling.packing.prepare(body, frame, "r0")
     tiling.finish.prepare(body, "r0")
     channel.note("the next channel")
     channel.constant("r0", tiling.channel_bytes)
@@ -103,18 +103,18 @@ def _jump_back(code: Code, label: int, distance: int) -> None:
         code.call(f"{label}b")
 
 
-def _load_constants(code: Code, frame: Frame, finish: Finish) -> None:
+def load_constants(code: Code, frame: Frame, finish: Finish) -> None:
     finish.load(code, frame, "r0", LOW[1:5])
     code.keep(frame["records"], "r0")
 
 
-def _first_tile(code: Code, frame: Frame) -> None:
+def first_tile(code: Code, frame: Frame) -> None:
     code.fetch("r0", frame["tiles"])
     code.load("r0", [WORDS])
     code(f"mov {TILES}, r0")
 
 
-def _repeat_while_words(tile: Code, frame: Frame, aside: Code) -> Code:
+def repeat_while_words(tile: Code, frame: Frame, aside: Code) -> Code:
     """Run the tile until WORDS is 0."""
     loop, top, done = Code(), frame.new_label(), frame.new_label()
     loop.label(top)
@@ -130,7 +130,7 @@ def _repeat_while_words(tile: Code, frame: Frame, aside: Code) -> Code:
     return loop
 
 
-def _store(code: Code, finish: Finish, sums: Sequence[str], skipped_words: int = 0) -> None:
+def store_codes(code: Code, finish: Finish, sums: Sequence[str], skipped_words: int = 0) -> None:
     """Write the codes, and load WORDS for the next tile. Lane 0 is written last: spare lanes point to it."""
     pointer, *addresses = spare_registers(*sums)
     code(f"mov {pointer}, {TILES}")
@@ -157,17 +157,17 @@ def _tile(frame: Frame, tiling: Tiling, steps: Steps) -> tuple[Code, Code]:
     sums = products(tile, steps, paired=tiling.packing.paired)
     tile.note("requantise and store")
     tiling.finish.apply(tile, aside, frame, sums, spare_registers(*sums))
-    _store(tile, tiling.finish, sums)
+    store_codes(tile, tiling.finish, sums)
     return tile, aside
 
 
 def _at_once(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, float]:
     channel.note("unpack the channel's weights")
     tiling.packing.unpack(channel, frame, len(tiling.steps))
-    _load_constants(channel, frame, tiling.finish)
-    _first_tile(channel, frame)
+    load_constants(channel, frame, tiling.finish)
+    first_tile(channel, frame)
     tile, aside = _tile(frame, tiling, tiling.steps)
-    loop = _repeat_while_words(tile, frame, aside)
+    loop = repeat_while_words(tile, frame, aside)
     if not tiling.tail:
         channel.include(loop, 0)
         return loop.cycles, 0
@@ -177,7 +177,7 @@ def _at_once(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, float]
     channel.load("r0", [WORDS])
     channel(f"mov {TILES}, r0")
     tile, aside = _tile(frame, tiling, tuple(step[:1] for step in tiling.steps))
-    tail = _repeat_while_words(tile, frame, aside)
+    tail = repeat_while_words(tile, frame, aside)
     _unless_no_words(channel, frame, tail)
     return loop.cycles, tail.cycles
 
@@ -214,7 +214,7 @@ def _in_chunks(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, floa
     tile(f"mov r0, {TILES}")
     tile.store("r0", sums)
     tile.load("r0", [WORDS])
-    adding = _repeat_while_words(tile, frame, Code())
+    adding = repeat_while_words(tile, frame, Code())
     chunk.include(adding, 0)
     chunk.fetch("r0", frame["records"])
     chunk.constant("r1", chunk_bytes)
@@ -226,16 +226,16 @@ def _in_chunks(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, floa
     channel.include(chunk, tiling.chunks)
     channel.label(done)
 
-    _load_constants(channel, frame, tiling.finish)
-    _first_tile(channel, frame)
+    load_constants(channel, frame, tiling.finish)
+    first_tile(channel, frame)
     tile, aside = Code(), Code()
     tile.note("requantise and store")
     tile(f"mov r0, {TILES}", f"adds r0, #{4 * lanes}")
     tile.load("r0", sums)
     tile(*(f"add {value}, {BIAS}" for value in sums))
     tiling.finish.apply(tile, aside, frame, sums, spare_registers(*sums))
-    _store(tile, tiling.finish, sums, lanes)
-    finishing = _repeat_while_words(tile, frame, aside)
+    store_codes(tile, tiling.finish, sums, lanes)
+    finishing = repeat_while_words(tile, frame, aside)
     channel.include(finishing, 0)
     return tiling.chunks * adding.cycles + finishing.cycles, 0
 
@@ -265,10 +265,10 @@ def direct_routine(tiling: Tiling) -> Timed:
         channel.include(loop, turns)
     channel += _direct_steps(packing, rest if turns > 1 else len(tiling.steps))
 
-    _load_constants(channel, frame, tiling.finish)
+    load_constants(channel, frame, tiling.finish)
     channel(f"add r6, {BIAS}")
     tiling.finish.apply(channel, aside, frame, ["r6"], LOW[:2])
-    _store(channel, tiling.finish, ["r6"])
+    store_codes(channel, tiling.finish, ["r6"])
     if aside.size:
         channel.branch("", f"{(past := frame.new_label())}f")
         channel.include(aside, 0)
@@ -277,7 +277,7 @@ def direct_routine(tiling: Tiling) -> Timed:
         f"{tiling.prefix}_dot_{len(tiling.steps)}",
         "One position, with weights straight from flash.",
     )
-    return Timed(_each_channel(stem, summary, tiling, frame, channel), channel.cycles, 0)
+    return Timed(each_channel(stem, summary, tiling, frame, channel), channel.cycles, 0)
 
 
 def _direct_steps(packing: Packing, steps: int) -> Code:
