@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable
+from functools import cache
 from importlib.resources import files
 
 import jinja2
@@ -68,16 +69,22 @@ def constant_array(name: str, values: Array) -> str:
 
 def render(template: str, **values: object) -> str:
     """Fill in a file of `templates/`."""
-    environment = jinja2.Environment(
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("npucc.templates", ""),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        auto_reload=False,
     )
-    return environment.get_template(template).render(values)
 
 
+@cache
 def runtime_text(name: str) -> str:
     """A file of `runtime_c/`."""
     return files("npucc.runtime_c").joinpath(name).read_text(encoding="utf-8")
