@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -25,13 +24,14 @@ def check(
     require_npu: Annotated[bool, typer.Option("--require-npu", help="Fail if a layer gets a no.")] = False,
 ) -> None:
     """Check each layer against the NPU's rules: yes, no or unknown, with the reason and a fix."""
-    from npucc import frontend, npu
+    from npucc import npu
+    from npucc.loading import load
     from npucc.npu.text import verdicts_text
 
     if not settings.target.has_npu:
         others = ", ".join(device.name for device in DEVICES if device.has_npu)
         raise refusal(settings.target.name, "this device has no NPU", f"check for one that has: {others}")
-    graph = frontend.load(model, calibrate=Path(settings.calibrate) if settings.calibrate else None)
+    graph = load(model, settings).graph
     warn(graph.warnings)
     report = npu.check(graph)
     deliver(json.dumps(asdict(report), indent=2) + "\n" if form == "json" else verdicts_text(report), None)

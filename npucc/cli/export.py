@@ -28,21 +28,22 @@ def export(
     """Write the model in the form that TI's compiler offloads, and print the error that this costs."""
     import numpy as np
 
-    from npucc import frontend, npu
+    from npucc import npu
     from npucc.feed import read_feed
+    from npucc.loading import load, read_model
     from npucc.npu.text import export_text
 
     calibration = Path(settings.calibrate) if settings.calibrate else None
     for given in (model, samples, calibration):
         if given and given.exists() and output.exists() and output.samefile(given):
             raise refusal(output, "it is also an input, which the export would replace", "give -o a new name")
-    graph = frontend.load(model, calibrate=calibration)
+    graph = load(model, settings).graph
     warn(graph.warnings)
     samples = samples or calibration
     inputs = read_feed(samples, graph, "float").real if samples else None
     if inputs and not all(np.isfinite(values).all() for values in inputs):
         raise refusal(samples, "a sample holds NaN or infinity", "leave it out")
-    float_model = frontend.read_model(model) if calibration else None
+    float_model = read_model(model) if calibration else None
     result = npu.export(graph, inputs, requantize=requantize, float_model=float_model)
     write_file(output, result.model.SerializeToString())
     deliver(export_text(result, str(samples) if samples else None), None)

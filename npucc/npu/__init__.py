@@ -1,6 +1,5 @@
 """TI's NPU: its rules, the graph form that it offloads, and its compiler."""
 
-from npucc.npu.accuracy import OutputError
 from npucc.npu.checker import check
 from npucc.npu.exporter import Export, export
 from npucc.npu.nnc import NncBuild, NncResult, compile_with_nnc
@@ -14,7 +13,6 @@ __all__ = [
     "NncBuild",
     "NncResult",
     "NpuReport",
-    "OutputError",
     "check",
     "compile_with_nnc",
     "export",

@@ -10,8 +10,8 @@ import onnx
 
 from npucc import interpreter, ir, passes
 from npucc.feed import batches
+from npucc.frontend import OutputError, output_error
 from npucc.ir import Array
-from npucc.npu.accuracy import OutputError, output_error
 from npucc.npu.checker import check
 from npucc.npu.form import first_form_fault
 from npucc.npu.legalise import legalise
@@ -29,14 +29,13 @@ _TUNING_SAMPLES = (8, 256)
 
 @dataclass(frozen=True, eq=False)
 class Export:
-    """`errors` are over `measured` samples, none of which is among those that the rewrite was `tuned` on."""
+    """`errors` are over other samples than the `tuned` ones that guided the rewrite."""
 
     model: onnx.ModelProto
     lossy: bool
     report: NpuReport
     errors: tuple[OutputError, ...]
     tuned: int
-    measured: int
 
 
 def export(
@@ -68,7 +67,7 @@ def export(
     expected = Oracle(float_model).outputs(held_out) if float_model else _interpret(graph, held_out)
     names = [port.name for port in graph.outputs]
     errors = tuple(map(output_error, names, expected, Oracle(model).outputs(held_out)))
-    return Export(model, lossy, check(legal), errors, tuned, len(held_out[0]))
+    return Export(model, lossy, check(legal), errors, tuned)
 
 
 def _interpret(graph: ir.Graph, samples: Sequence[Array]) -> list[Array]:

@@ -13,8 +13,6 @@ from npucc.ir import Array
 
 CHANNEL_MULTIPLE = 4
 MAX_SHIFT = 31
-_FLOAT32_WHOLE = 2**24  # float32 holds every whole number up to here
-_FLOAT32_LEAST_EXPONENT = 126
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,23 +39,20 @@ def offset_scale_shift(requant: ir.Requant) -> OffsetScaleShift | None:
         offset = scaled_offset / scale if scale else Fraction(0)
         if offset * scale != scaled_offset or not (_fits_float32(scale) and _fits_float32(offset)):
             return None
-        channels.append((float(offset), scale.numerator, scale.denominator.bit_length() - 1))
+        channels.append((float(offset), float(scale.numerator), scale.denominator.bit_length() - 1))
     return OffsetScaleShift(*map(np.array, zip(*channels, strict=True)))
 
 
 def _fits_float32(value: Fraction) -> bool:
-    binary = value.denominator.bit_count() == 1 and value.denominator.bit_length() <= _FLOAT32_LEAST_EXPONENT
-    return binary and abs(value.numerator) <= _FLOAT32_WHOLE
+    return abs(value) < 2**127 and Fraction(float(np.float32(value))) == value
 
 
 def with_whole_gains(op: ir.Add) -> ir.Add:
-    """The same sum, with each channel's common factor moved from the gains into the scale."""
-    factors = [
-        Fraction(math.gcd(a.numerator, b.numerator) or 1, math.lcm(a.denominator, b.denominator))
-        for a, b in zip(*op.gains, strict=True)
-    ]
-    first, second = (tuple(g / f for g, f in zip(gains, factors, strict=True)) for gains in op.gains)
-    scale = tuple(s * f for s, f in zip(op.requant.scale, factors, strict=True))
+    """The same sum, with whole gains and a scale that only divides."""
+    scaled = [[gain * s for gain, s in zip(side, op.requant.scale, strict=True)] for side in op.gains]
+    divisors = [math.lcm(a.denominator, b.denominator) for a, b in zip(*scaled, strict=True)]
+    first, second = (tuple(gain * d for gain, d in zip(side, divisors, strict=True)) for side in scaled)
+    scale = tuple(Fraction(1, divisor) for divisor in divisors)
     return replace(op, gains=(first, second), requant=replace(op.requant, scale=scale))
 
 
@@ -65,7 +60,7 @@ def form_fault(op: ir.Op) -> str | None:
     """Why TI's form cannot state the op as it is, or None."""
     if isinstance(op, ir.Add):
         op = with_whole_gains(op)
-        if any(abs(gain) * 256 > _FLOAT32_WHOLE for gains in op.gains for gain in gains):
+        if not all(_fits_float32(gain) for gains in op.gains for gain in gains):
             return "it adds tensors of unrelated scales"
     match op:
         case ir.Quantize() if op.rounding != "floor" or op.zero_point:

@@ -15,10 +15,10 @@ from npucc import ir
 from npucc.ir import Array
 from npucc.npu.form import padding
 
-# Moving a tensor's zero to code 0 saves the CPU a Pad. It may make a step this much coarser...
+# Moving a tensor's zero to code 0 saves the CPU a Pad, and may make a step this much coarser.
 _COARSEST_CENTRING = 1.25
-# ...and lift a clamp that at most this share of the samples' values reach.
-_IDLE_CLAMP = 0.02
+# A clamp that no more than this share of the values reach marks the end of a calibration, not an activation.
+_IDLE_CLAMP = 0.1
 # A range wider than this is a bound on a sum, not a calibration, so the samples set it.
 _WIDEST_CALIBRATED = 511
 _SAMPLE_HEADROOM = 1.5
@@ -82,9 +82,10 @@ def shared_line(op: ir.Op) -> tuple[float, float] | None:
 def find_needs(graph: ir.Graph, samples: Mapping[str, Array]) -> dict[ir.Tensor, Need]:
     """Works back from the outputs, through the ops that hand codes on."""
     readers, outputs = graph.consumers(), {port.tensor for port in graph.outputs}
+    producers = graph.producers()
     needs: dict[ir.Tensor, Need] = {}
     for tensor in [op.output for op in reversed(graph.ops)] + [port.tensor for port in graph.inputs]:
-        own = _own_range(tensor, samples[tensor.name])
+        own = _own_range(tensor, producers.get(tensor), samples[tensor.name])
         asked = [_asked(op, needs[op.output]) for op in readers[tensor]]
         if tensor in outputs or not asked:
             asked.append(own)
@@ -93,11 +94,12 @@ def find_needs(graph: ir.Graph, samples: Mapping[str, Array]) -> dict[ir.Tensor,
     return needs
 
 
-def _own_range(tensor: ir.Tensor, values: Array) -> Need:
-    if tensor.high - tensor.low <= _WIDEST_CALIBRATED:
-        return Need(tensor.low, tensor.high)
+def _own_range(tensor: ir.Tensor, producer: ir.Op | None, values: Array) -> Need:
+    bounds = producer.requant if isinstance(producer, ir.Rescale) else tensor
+    if bounds.high - bounds.low <= _WIDEST_CALIBRATED:
+        return Need(bounds.low, bounds.high)
     reach = _SAMPLE_HEADROOM * max(1.0, np.abs(values.astype(float)).max())
-    return Need(max(tensor.low, -reach), min(tensor.high, reach))
+    return Need(max(bounds.low, -reach), min(bounds.high, reach))
 
 
 def _asked(op: ir.Op, need: Need) -> Need:
@@ -129,10 +131,14 @@ def choose_frame(need: Need, zero_point: float, values: Array) -> Frame:
     tight = Frame(gain, low + 128 * gain)
     if pad is None:
         return tight
-    below, above = (pad - low) / 128, (high - pad) / 127
-    clamped = np.mean(values <= low if below < above else values >= high)
-    if max(below, above) <= _COARSEST_CENTRING * gain and (
-        clamped <= _IDLE_CLAMP or np.isclose(below, above)
-    ):
-        return Frame(max(below, above), pad)
+    centred = Frame(max((pad - low) / 128, (high - pad) / 127), pad)
+    if centred.gain <= _COARSEST_CENTRING * gain and not lifts_clamp(centred, need, values):
+        return centred
     return Frame(gain, pad - gain * int(tight.encode(pad)))
+
+
+def lifts_clamp(frame: Frame, need: Need, values: Array) -> bool:
+    """Whether the frame reaches past an end of the needed range, at which the samples often stop."""
+    least, greatest = (frame.zero + frame.gain * code for code in (frame.low + 1.5, frame.high - 1.5))
+    lifted = ((values <= need.low) & (least < need.low)) | ((values >= need.high) & (greatest > need.high))
+    return bool(lifted.mean() > _IDLE_CLAMP)

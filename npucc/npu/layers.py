@@ -10,6 +10,7 @@ import numpy as np
 from npucc import ir
 from npucc.npu.form import (
     OffsetScaleShift,
+    first_form_fault,
     form_fault,
     offset_scale_shift,
     round_up_channels,
@@ -54,6 +55,7 @@ class Layer:
 
     op: ir.Op
     type: str
+    model_in_form: bool = True
     feeds_add: bool = False
     rank: int | None = None  # of the output in the ONNX file, where that is known
 
@@ -110,6 +112,8 @@ class Layer:
 
     @cached_property
     def form_fault(self) -> str | None:
+        if isinstance(self.op, ir.MaxPool) and not self.model_in_form:
+            return "the layers around it are not in TI's form"
         return form_fault(self.op)
 
     @cached_property
@@ -150,6 +154,7 @@ class Layer:
 def find_layers(graph: ir.Graph) -> list[Layer]:
     """Every op that computes, but for the conversions at the ports, which are the CPU's in any model."""
     readers, stages = graph.consumers(), _port_stages(graph)
+    in_form = first_form_fault(graph) is None
     residuals: set[ir.Tensor] = set()
     layers = []
     for op in graph.ops:
@@ -163,7 +168,7 @@ def find_layers(graph: ir.Graph) -> list[Layer]:
             kind = "PWCONVRES"
             residuals.add(op.output)
         if not (isinstance(op, ir.Add) and residuals.intersection(op.inputs)):
-            layers.append(Layer(op, kind, feeds_add, rank))
+            layers.append(Layer(op, kind, in_form, feeds_add, rank))
     return layers
 
 

@@ -14,7 +14,7 @@ from npucc.npu.channels import pad_channels
 from npucc.npu.editing import Names, channelwise, positions
 from npucc.npu.form import offset_scale_shift, padding, signed_bits
 from npucc.npu.layers import is_channelwise, is_matrix_product, layer_type
-from npucc.npu.rules import MAX_POOL_SIDE
+from npucc.npu.rules import LEAST_GLOBAL_AREA, MAX_POOL_SIDE
 
 # Merging groups multiplies a layer's weights and MACs by their number.
 _MOST_GROUPS_MERGED = 4
@@ -81,14 +81,11 @@ def _split_max_pool(op: ir.Op, names: Names) -> list[ir.Op]:
 
 
 def _pool_as_depthwise(op: ir.Op, names: Names) -> list[ir.Op]:
-    """A sum with a shift of 0 needs weights to double; opset 18 has no dilated AveragePool."""
-    if (
-        isinstance(op, ir.SumPool)
-        and op.boost is None
-        and (_never_shifts(op) or op.window.dilation != (1, 1))
-    ):
-        return [channelwise(op)]
-    return [op]
+    """Mends a tiny global pool, a shift of 0 (weights can double), and a dilation, which opset 18 lacks."""
+    if not isinstance(op, ir.SumPool) or op.boost is not None or (op.zero_point and any(padding(op))):
+        return [op]
+    too_small = op.is_global and op.window.taps < LEAST_GLOBAL_AREA
+    return [channelwise(op) if too_small or _never_shifts(op) or op.window.dilation != (1, 1) else op]
 
 
 def _merge_groups(op: ir.Op, names: Names) -> list[ir.Op]:

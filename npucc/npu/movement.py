@@ -11,6 +11,8 @@ from npucc.ir import Array
 from npucc.npu.editing import positions
 from npucc.npu.onnx_builder import OnnxBuilder
 
+_MOST_AXES_SEARCHED = 5  # the orders of n axes number n factorial
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -67,7 +69,7 @@ def _reordered(builder: OnnxBuilder, view: View) -> str | None:
 
 def _transposition(source: Array, target: Array) -> tuple[int, ...] | None:
     """An order of axes that gives the target's sequence: if one also gives its shape, that one."""
-    orders = itertools.permutations(range(source.ndim))
+    orders = itertools.permutations(range(source.ndim)) if source.ndim <= _MOST_AXES_SEARCHED else ()
     fitting = (order for order in orders if np.array_equal(source.transpose(order).ravel(), target.ravel()))
     return min(fitting, key=lambda order: source.transpose(order).shape != target.shape, default=None)
 

@@ -11,6 +11,7 @@ from npucc.npu.sources import BOARDS, LOGS, LONG_GUIDE, PATTERNS, RELEASES, SHOR
 from npucc.npu.verdicts import Verdict
 
 MAX_POOL_SIDE = 4
+LEAST_GLOBAL_AREA = 3
 _CONVS = ("FCONV", "GCONV", "DWCONV", "PWCONV", "PWCONVRES", "TCONV")
 _WEIGHTED = (*_CONVS, "FC")
 _REQUANTISED = (*_WEIGHTED, "AVGPOOL")
@@ -48,8 +49,8 @@ def _is_sliding(layer: Layer) -> bool:
 
 # fmt: off
 FORM_RULES = (
-    Rule("integer-only", _REQUANTISED, "no",
-         "Add, Mul, a shift, Floor and Clip after the layer; no Q/DQ layer was seen to offload",
+    Rule("integer-only", (*_REQUANTISED, "MAXPOOL"), "no",
+         "TI's form (Add, Mul, a shift, Floor, Clip); no Q/DQ layer was seen to offload",
          lambda x: x.form_fault, "{0.form_fault}",
          "rewrite the model with `npucc export --for ti-npu`", (PATTERNS, BOARDS)),
     Rule("layer-type", ("CPU",), "no",
@@ -179,9 +180,9 @@ SHAPE_RULES = (
          lambda x: _is_sliding(x) and x.window.stride != (1, 1), _STRIDE,
          "use a stride of 1, then a max pool", (*_GUIDES, BOARDS)),
     Rule("global-area", ("AVGPOOL",), "no",
-         "more than 2 positions under a global pool",
-         lambda x: x.is_global_pool and x.window.taps <= 2, _KERNEL,
-         "flatten in place of pooling", _GUIDES),
+         f"at least {LEAST_GLOBAL_AREA} positions under a global pool",
+         lambda x: x.is_global_pool and x.window.taps < LEAST_GLOBAL_AREA, _KERNEL,
+         "use a depthwise layer in its place", _GUIDES),
     Rule("pool-kernel", ("MAXPOOL",), "no",
          "a 2-D window of at most 4x4",
          lambda x: min(x.window.kernel) > 1 and max(x.window.kernel) > MAX_POOL_SIDE, _KERNEL,

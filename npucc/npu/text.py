@@ -51,15 +51,15 @@ def export_text(export: Export, samples_name: str | None) -> str:
     rows = [
         (
             error.name,
-            *(f"{value:.4g}" for value in (error.largest, error.rms, error.spread)),
+            *(f"{value:.4g}" for value in (error.worst, error.rms, error.spread)),
             "-" if error.correlation is None else f"{error.correlation:.4f}",
-            "-" if error.same_class is None else f"{error.same_class:.1%}",
+            f"{error.agreeing / error.samples:.1%}" if error.is_vector else "-",
         )
         for error in export.errors
     ]
-    headings = ("Output", "Largest error", "RMS error", "Source's std", "Correlation", "Same class")
+    headings = ("Output", "Worst error", "RMS error", "Source's range", "Correlation", "Same class")
     lines = [
-        f"{how}. Error against the source on {counted(export.measured, 'sample')} {origin}{tuning}:",
+        f"{how}. Error against the source on {counted(export.errors[0].samples, 'sample')} {origin}{tuning}:",
         str(Table("Error", headings, "<>>>>>", rows)),
     ]
     if export.lossy and not samples_name:

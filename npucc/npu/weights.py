@@ -60,8 +60,8 @@ def _round_with_feedback(wanted: Array, patches: Array) -> Array:
     """
     _, count, length = patches.shape
     moments = patches.swapaxes(1, 2) @ patches / count
-    power = np.trace(moments, axis1=1, axis2=2)[:, None, None] / length
-    moments += np.eye(length) * (1 + power * max(_LEAST_DAMPING, length / count))
+    variance = patches.var(axis=1).mean(axis=1)[:, None, None]
+    moments += np.eye(length) * (1 + variance * max(_LEAST_DAMPING, length / count))
     spread = np.linalg.cholesky(np.linalg.inv(moments), upper=True)
     weights = wanted.copy()
     for i in range(length):

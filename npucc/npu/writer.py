@@ -16,7 +16,7 @@ from npucc import ir, passes
 from npucc.errors import refusal
 from npucc.ir import Array
 from npucc.npu.editing import Names, is_permutation, positions
-from npucc.npu.form import offset_scale_shift, padding, softmax_input_step, with_whole_gains
+from npucc.npu.form import first_form_fault, offset_scale_shift, padding, softmax_input_step, with_whole_gains
 from npucc.npu.layers import layer_type
 from npucc.npu.movement import View, realise
 from npucc.npu.onnx_builder import OnnxBuilder
@@ -27,6 +27,8 @@ _UNSIGNED_TOPS = (3, 15, 255)
 
 def write_onnx(graph: ir.Graph) -> onnx.ModelProto:
     """The model, with the names, shapes and types of the source file's ports, for a legalised graph."""
+    if fault := first_form_fault(graph):
+        raise ValueError(f"{fault[0]} is not in TI's form: {fault[1]}")
     graph = passes.float_io(graph)
     writer = _Writer(graph)
     for op in graph.ops:
@@ -246,16 +248,16 @@ class _Writer:
 
 def _pool_divisor(op: ir.SumPool) -> int:
     """What turns an AveragePool's means back into the op's boosted sums."""
-    if op.boost is None:
+    if op.boost is None and op.window.dilation == (1, 1):
         return op.window.taps
     down, across = (
         [
             len(set(op.window.reach(axis, range(at, at + 1))) & set(range(op.inputs[0].shape[axis])))
             for at in range(size)
         ]
-        for axis, size in enumerate(op.boost.shape)
+        for axis, size in enumerate(op.output.shape[:2])
     )
-    divisors = np.unique(op.boost * np.outer(down, across))
+    divisors = np.unique(np.outer(down, across) * (1 if op.boost is None else op.boost))
     if len(divisors) > 1 or op.window.dilation != (1, 1):
         raise refusal(
             op.name,
