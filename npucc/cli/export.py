@@ -11,7 +11,7 @@ from npucc.cli.console import deliver, warn
 from npucc.cli.options import SAMPLES_HELP, Model, with_settings
 from npucc.errors import refusal
 from npucc.settings import Settings
-from npucc.storage import write_file
+from npucc.storage import require_not_an_input, write_file
 
 _REQUANTIZE_HELP = "Rewrite even a model that is in TI's form, to mend such faults as 9-bit tensors."
 
@@ -34,9 +34,7 @@ def export(
     from npucc.npu.text import export_text
 
     calibration = Path(settings.calibrate) if settings.calibrate else None
-    for given in (model, samples, calibration):
-        if given and given.exists() and output.exists() and output.samefile(given):
-            raise refusal(output, "it is also an input, which the export would replace", "give -o a new name")
+    require_not_an_input(output, model, samples, calibration)
     graph = load(model, settings).graph
     warn(graph.warnings)
     samples = samples or calibration
