@@ -15,7 +15,8 @@ from npucc.quantities import format_bytes
 from npucc.settings import Settings
 from npucc.target.toolchain import Toolchain
 
-_TRIES = 6
+_RETRIES = 5
+_ESTIMATE_ERROR = 2048  # bytes; a goal lowered by more than this to no effect is not lowered again
 
 
 def fit(graph: ir.Graph, settings: Settings) -> Library:
@@ -47,22 +48,27 @@ def _fit_memory(graph: ir.Graph, settings: Settings) -> Library:
     goal = Goal(
         settings.flash_limit, ram, settings.optimize, settings.backend, settings.name, settings.streaming
     )
-    program = _generate_anyway(graph, goal, settings)
-    tried: list[Library] = []
-    for attempt in range(_TRIES):
-        if not tried or program.files != tried[-1].program.files:
-            tried.append(make_library(program, toolchain, settings.target, settings.streaming))
-        flash_over, ram_over = _overshoots(tried[-1], settings)
-        if not flash_over and not ram_over:
+
+    def built(program: Program) -> Library:
+        return make_library(program, toolchain, settings.target, settings.streaming)
+
+    tried = [built(_generate_anyway(graph, goal, settings))]
+    for attempt in range(_RETRIES):
+        # An estimate may lie some way below its goal, so the steps down have a floor, and double.
+        steps = [
+            max(over, limit // 64) << attempt if over else 0
+            for over, limit in zip(_overshoots(tried[-1], settings), (goal.flash, goal.ram), strict=True)
+        ]
+        goal = replace(goal, flash=goal.flash - steps[0], ram=goal.ram - steps[1])
+        if not any(steps) or min(goal.flash, goal.ram) < 0:
             break
-        # The estimates may lie well below the goal, so each step down is twice the last.
-        flash, ram = goal.flash - (flash_over << attempt), goal.ram - (ram_over << attempt)
-        if flash < 0 or ram < 0:
-            break
-        goal = replace(goal, flash=flash, ram=ram)
         try:
             program = generate(graph, goal)
         except NpuccError:  # no plan is that small
+            break
+        if program.files != tried[-1].program.files:
+            tried.append(built(program))
+        elif max(steps) > _ESTIMATE_ERROR:  # this is its smallest plan
             break
     return min(tried, key=lambda found: _excess(found, settings))
 

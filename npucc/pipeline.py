@@ -12,7 +12,6 @@ from npucc.conformance import Progress, check_library, quiet
 from npucc.errors import NpuccError, refusal
 from npucc.fitting import fit
 from npucc.loading import Model, load
-from npucc.loading import read_model as read_model
 from npucc.report.budgets import require_fit
 from npucc.report.describe import describe_library, describe_nnc
 from npucc.report.model import Report
@@ -53,10 +52,6 @@ def build(model: Model, settings: Settings, *, verify: bool = True, progress: Pr
         }
     report = replace(report, files=(REPORT_FILE, *files))
     return Build(report, {REPORT_FILE: report.to_json().encode(), **files})
-
-
-def load_graph(model: Model, settings: Settings) -> ir.Graph:
-    return load(model, settings).graph
 
 
 def _compile_for_npu(graph: ir.Graph, settings: Settings) -> npu.NncBuild:

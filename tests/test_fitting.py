@@ -47,6 +47,17 @@ def test_a_budget_that_cannot_be_met_gives_the_closest_library(monkeypatch, plai
     assert 1 < len(goals) <= 7
 
 
+def test_a_hopeless_budget_still_gives_a_library_to_report(monkeypatch, plain):
+    def fussy(goal):
+        if goal.flash < 1000:
+            raise NpuccError
+        return ""
+
+    library, goals = fit_with(monkeypatch, plain, fussy, max_flash=100)
+    assert library.flash_needed > 100
+    assert [(goal.flash, goal.optimize) for goal in goals] == [(100, "balanced"), (128 * 1024, "size")]
+
+
 def test_speed_is_tried_before_a_latency_budget_is_missed(monkeypatch, plain):
     def slow(goal):
         return "" if goal.optimize == "speed" else "for (volatile int i = 0; i < 1000; i++) {}"
