@@ -24,12 +24,12 @@ from npucc.samples import read_samples
 _PER_CHANNEL_OPSET = 13
 # These get a quantiser on each side, and Relu and Clip become its bounds. All else is folded exactly.
 _LAYERS = {
-    *("Conv", "ConvTranspose", "Gemm", "MatMul", "Softmax", "Relu", "Clip"),
+    *("Conv", "ConvTranspose", "Gemm", "MatMul", "Softmax", "Relu", "Clip", "Pad"),
     *("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"),
     *("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"),
     *(functions.FUNCTIONS.keys() - {"Pow", "PRelu"}),
 }
-_LAYERS_OF_TWO_TENSORS = {"Add", "Sub", "Mul", "Sum"}
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Sum"}
 Feed = Mapping[str, Array]
 
 
@@ -112,6 +112,23 @@ def _simplified(model: onnx.ModelProto, folder: Path) -> onnx.ModelProto:
     return simplified
 
 
+def _left_exact(graph: onnx.GraphProto) -> Iterator[str]:
+    """Arithmetic with constants, and the inside of a function that takes several nodes, as SiLU does."""
+    weights, outputs = {tensor.name for tensor in graph.initializer}, {info.name for info in graph.output}
+    roots: dict[str, str] = {}  # for each value that is a function of one layer's output, that output
+    for node in graph.node:
+        sources = {roots.get(name) for name in node.input if name and name not in weights}
+        is_arithmetic, root = node.op_type in _ARITHMETIC, sources.pop() if len(sources) == 1 else None
+        if (is_arithmetic and weights.intersection(node.input)) or (
+            root and (is_arithmetic or node.op_type in functions.FUNCTIONS) and node.output[0] not in outputs
+        ):
+            yield node.name
+        else:
+            root = node.output[0] if is_arithmetic or node.op_type in _LAYERS else None
+        if root:
+            roots[node.output[0]] = root
+
+
 def _quantised(model: onnx.ModelProto, feeds: Sequence[Feed], folder: Path) -> onnx.ModelProto:
     from onnxruntime import quantization
 
@@ -121,19 +138,13 @@ def _quantised(model: onnx.ModelProto, feeds: Sequence[Feed], folder: Path) -> o
         def get_next(self) -> Feed | None:
             return next(self.remaining, None)
 
-    weights = {tensor.name for tensor in model.graph.initializer}
-    with_constants = [
-        node.name
-        for node in model.graph.node
-        if node.op_type in _LAYERS_OF_TWO_TENSORS and weights.intersection(node.input)
-    ]
     quantization.quantize_static(
         model,
         folder / "quantised.onnx",
         Reader(),
         per_channel=True,
-        op_types_to_quantize=sorted(_LAYERS | _LAYERS_OF_TWO_TENSORS),
-        nodes_to_exclude=with_constants,
+        op_types_to_quantize=sorted(_LAYERS | _ARITHMETIC),
+        nodes_to_exclude=list(_left_exact(model.graph)),
         extra_options={"ForceQuantizeNoInputCheck": True},
     )
     return onnx.load(folder / "quantised.onnx")

@@ -11,7 +11,7 @@ import numpy as np
 
 from npucc import ir
 from npucc.frontend.builder import Builder, is_copy
-from npucc.frontend.meanings import Line, condense
+from npucc.frontend.meanings import Line
 from npucc.frontend.rounding import Grid
 from npucc.ir import Array
 
@@ -98,9 +98,8 @@ def _merged(first: ir.Op, second: ir.Op, gives_sums: bool) -> ir.Op | None:
 
 def _shift(requant: ir.Requant) -> int | None:
     """The whole number that it adds to every code, if it does nothing else but clamp."""
-    offset = requant.offset[0]
-    plain = all(scale == 1 for scale in requant.scale) and all(other == offset for other in requant.offset)
-    return int(offset) + requant.zero_point if plain and offset.denominator == 1 else None
+    shift = Line.of(requant).whole_shift
+    return None if shift is None else shift + requant.zero_point
 
 
 def _table(op: ir.Op) -> Array | None:
@@ -110,11 +109,10 @@ def _table(op: ir.Op) -> Array | None:
     if not isinstance(op, ir.Rescale):
         return None
     requant, source = op.requant, op.inputs[0]
-    line = Line(condense(np.array(requant.scale, object)), condense(np.array(requant.offset, object)))
+    line = Line.of(requant)
     if line.lines > 1 or source.high - source.low >= _BYTE_CODES or max(-requant.low, requant.high) >= 2**31:
         return None
-    grid = Grid(requant.rounding, requant.low, requant.high, requant.zero_point)
-    return grid.codes(line.at(range(source.low, source.high + 1))).astype(np.int32)
+    return Grid.of(requant).codes(line.at(range(source.low, source.high + 1))).astype(np.int32)
 
 
 def drop_unread_rows(ops: list[ir.Op]) -> list[ir.Op]:

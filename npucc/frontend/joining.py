@@ -88,6 +88,7 @@ def _layouts(parts: Sequence[Activation], axis: int) -> Iterator[tuple[int, list
         axes = (0, 1, 2) if len(shape) == 4 else (0, 2)
         yield axes[axis - 2], [layout.channels_last(part.shape) for part in parts]
         yield axes[axis - 1], [layout.plain(part.shape) for part in parts]
+        return
     rows = math.prod(shape[:axis])
     grids = [positions(part.shape).reshape(rows, -1) for part in parts]
     yield (

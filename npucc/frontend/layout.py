@@ -95,6 +95,18 @@ def store(builder: Builder, view: Activation, layout: Array) -> Activation:
     return replace(view, tensor=tensor, meaning=meaning, index=index_of(layout, view.shape), mover=None)
 
 
+def compacted(builder: Builder, view: Activation) -> Activation:
+    """The same value, cut out of its tensor if it is a box that fills no more than half of it."""
+    if 2 * view.index.size > view.tensor.shape.size:
+        return view
+    used = np.unique(view.index)
+    box = [len(np.unique(along)) for along in np.unravel_index(used, view.tensor.shape)]
+    if math.prod(box) != used.size:
+        return view
+    tensor, meaning = gather(builder, view, used.reshape(box))
+    return replace(view, tensor=tensor, meaning=meaning, index=np.searchsorted(used, view.index), mover=None)
+
+
 def gather(builder: Builder, view: Activation, picks: Array) -> tuple[ir.Tensor, Meaning]:
     """A tensor of these elements of the view's tensor, and what its codes mean."""
     channels = source_channels(view, picks)

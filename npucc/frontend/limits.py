@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from npucc.frontend.unsupported import Unsupported
 
-FILE_BYTES = 16 << 20  # the ONNX file and its external data together
+FILE_BYTES = 8 << 20  # the ONNX file and its external data together
 NODES = 20_000
 TENSOR_ELEMENTS = 1 << 22
 GRAPH_ELEMENTS = 1 << 25  # of all the arrays that reading makes
-FRACTION_COST = 32  # an exact number counts as this many elements
+FRACTION_COST = 64  # an exact number counts as this many elements
 FRACTION_BITS = 2048  # of the exact product of the constants between two roundings
 TABLE_ENTRIES = 1 << 16
 WINDOW_TAPS = 1 << 16

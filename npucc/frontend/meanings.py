@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from npucc.ir import Array
+from npucc.ir import Array, Requant
 
 UNBOUNDED = Fraction(2**128)  # beyond every float32
 
@@ -53,6 +53,11 @@ class Line:
     offset: Array = field(default_factory=lambda: fractions([0]))
     bounds: tuple[Array, Array] | None = None
 
+    @classmethod
+    def of(cls, requant: Requant) -> Line:
+        """What it rounds."""
+        return cls(condense(np.array(requant.scale, object)), condense(np.array(requant.offset, object)))
+
     @property
     def limits(self) -> tuple[Array, Array]:
         return self.bounds or (fractions([-UNBOUNDED]), fractions([UNBOUNDED]))
@@ -69,6 +74,12 @@ class Line:
     def keeps_codes(self) -> bool:
         """Whether each value is its code, the bounds aside."""
         return bool((self.scale == 1).all() and (self.offset == 0).all())
+
+    @property
+    def whole_shift(self) -> int | None:
+        """The whole number that it adds to every code, if it does nothing else but clip."""
+        plain = (self.scale == 1).all() and len(self.offset) == 1 and are_whole(self.offset)
+        return int(self.offset[0]) if plain else None
 
     def times(self, gain: Array) -> Line:
         line = Line(condense(self.scale * gain), condense(self.offset * gain))

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from npucc import ir
-from npucc.frontend import limits
+from npucc.frontend import layout, limits
 from npucc.frontend.builder import Builder, clamp_only, fits_int32, positions
 from npucc.frontend.meanings import Line, Table, are_whole, condense, fractions
 from npucc.frontend.unsupported import Unsupported, unquantised
@@ -30,6 +30,10 @@ class Grid:
     high: int
     zero_point: int = 0
     dtype: ElementType = FLOAT32
+
+    @classmethod
+    def of(cls, requant: ir.Requant) -> Grid:
+        return cls(requant.rounding, requant.low, requant.high, requant.zero_point)
 
     def codes(self, values: Array) -> Array:
         nearest = math.floor if self.rounding == "floor" else round
@@ -67,6 +71,11 @@ def tabulate(builder: Builder, view: Activation, lines: int = 1) -> Table:
 
 def round_to(builder: Builder, view: Activation, grid: Grid) -> Activation:
     """The value's codes on the grid. They keep the storage order of the value's tensor."""
+    is_free = view.tensor in builder.sums or (
+        isinstance(view.meaning, Line) and view.meaning.whole_shift is not None
+    )
+    if not is_free:  # an op of its own should not work on elements that nothing reads
+        view = layout.compacted(builder, view)
     if isinstance(view.meaning, Table):
         tensor = _lookup(builder, view, grid.codes(view.meaning.values), grid)
     else:
@@ -79,8 +88,8 @@ def _round_line(builder: Builder, view: Activation, line: Line, grid: Grid) -> i
     source = view.tensor
     lows, highs = (grid.codes(bound) for bound in line.limits)
     low, high = lows.min(), highs.max()
-    if (line.scale == 1).all() and len(line.offset) == 1 and are_whole(line.offset):
-        shift = int(line.offset[0]) + grid.zero_point
+    if line.whole_shift is not None:
+        shift = line.whole_shift + grid.zero_point
         reach = [min(max(end + shift, low), high) for end in (source.low, source.high)]
         if shift == 0 and reach == [source.low, source.high]:
             return _clamp_channels(builder, source, lows, highs, grid)

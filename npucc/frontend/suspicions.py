@@ -36,9 +36,9 @@ def suspicions(graph: ir.Graph) -> Iterator[Diagnostic]:
 
 
 def _wrong_average(pool: ir.SumPool) -> Iterator[Diagnostic]:
-    """TI's exporter rounds 1/area up to a power of two."""
+    """TI's exporter rounds 1/area up to a power of two. Rounding it down is done only on purpose."""
     scale, samples = pool.requant.scale[0], pool.window.taps
-    if pool.requant.rounding == "floor" and 0 < scale < 1 and abs(scale * samples - 1) > _TOLERATED_GAIN:
+    if pool.requant.rounding == "floor" and scale < 1 and scale * samples - 1 > _TOLERATED_GAIN:
         yield Diagnostic(
             node_label(pool.name, pool.source),
             f"it divides the sum of {samples} samples by {float(1 / scale):g}, so the result is "
@@ -49,8 +49,7 @@ def _wrong_average(pool: ir.SumPool) -> Iterator[Diagnostic]:
 
 def _stuck_channels(port: ir.Port, layer: ir.Conv) -> Iterator[Diagnostic]:
     requant = layer.requant
-    line = Line(np.array(requant.scale, object), np.array(requant.offset, object))
-    grid = Grid(requant.rounding, requant.low, requant.high, requant.zero_point)
+    line, grid = Line.of(requant), Grid.of(requant)
     first, last = (grid.codes(sums.astype(object) * line.scale + line.offset) for sums in layer.sum_range())
     stuck = np.flatnonzero((first == last) & ((first == requant.low) | (first == requant.high)))
     if len(stuck):

@@ -63,6 +63,18 @@ def test_the_reported_error_is_small_and_is_the_compiled_graphs(network, opset):
     assert graph.inputs[0].tensor.dtype == graph.outputs[0].tensor.dtype == "int8"
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda make, x: make.node("HardSwish", x), lambda make, x: make.node("Mul", x, make.node("Sigmoid", x))],
+)
+def test_a_function_of_several_nodes_is_one_table(function):
+    make = Maker()
+    x = function(make, make.node("MatMul", make.input([1, 9]), weights(9, 8)))
+    model = make.model(make.node("MatMul", x, weights(8, 2)))
+    graph = frontend.load(frontend.calibrate(model, random_inputs(model)[0]).model)
+    assert [op.kind for op in graph.ops] == ["dense", "lookup", "dense"]
+
+
 def test_the_cough_model_keeps_its_classes(capfd):
     samples = np.load(COUGH / "calibration.npz")["inputs"]
     graph = frontend.load(COUGH / "model.onnx", calibrate=COUGH / "calibration.npz")

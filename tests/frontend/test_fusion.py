@@ -99,6 +99,28 @@ def test_shape_ops_in_a_row_move_the_data_once_for_all_readers(make):
     assert [op.kind for op in working_ops(make, make.qdq(y, 0.4))] == ["rearrange", "conv", "conv", "add"]
 
 
+def test_an_upsampled_branch_joins_the_other_in_its_layout(make):
+    x = image(make, 4, 4)
+    small = make.node("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+    attributes = {
+        "group": 1,
+        "strides": [2, 2],
+        "dilations": [1, 1],
+        "pads": [0] * 4,
+        "output_padding": [0, 0],
+    }
+    large = make.node("ConvTranspose", small, make.weights(3, 2, 2, 2), **attributes)
+    joined = make.qdq(make.node("Concat", x, large, axis=1), zero_point=9)
+    ops = working_ops(make, make.qdq(conv(make, joined, 5), 0.9))
+    assert [op.source for op in ops] == ["MaxPool", "ConvTranspose", "ConvTranspose", "Concat", "Conv"]
+
+
+def test_a_function_of_a_small_slice_works_on_the_slice(make):
+    last_row = make.node("Slice", image(make), [-1], [6], [2])
+    ops = working_ops(make, make.qdq(make.node("Tanh", last_row), 0.01))
+    assert [(op.kind, op.output.shape) for op in ops] == [("rearrange", (1, 5, 3)), ("lookup", (1, 5, 3))]
+
+
 def test_nodes_that_no_output_needs_are_not_read(make):
     x = image(make)
     make.node("LSTM", x)

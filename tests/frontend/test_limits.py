@@ -76,5 +76,5 @@ def test_functions_that_unfold_into_too_many_nodes():
 
 def test_a_file_that_is_too_large(tmp_path):
     np.zeros(limits.FILE_BYTES + 1, np.uint8).tofile(tmp_path / "model.onnx")
-    with pytest.raises(NpuccError, match="over the limit of 16 MB"):
+    with pytest.raises(NpuccError, match="over the limit of 8 MB"):
         frontend.load(tmp_path / "model.onnx")

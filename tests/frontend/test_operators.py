@@ -187,6 +187,16 @@ def test_channels_last_pools_of_onnxruntimes_own():
     assert_as_onnxruntime(make.model(y))
 
 
+@pytest.mark.parametrize(("divisor", "warnings"), [(8, 1), (13, 0), (16, 0)])
+def test_only_too_small_a_divisor_gives_a_warning(divisor, warnings):
+    make = Maker()
+    total = make.node(
+        "ReduceSum", make.node("Cast", make.input([1, 2, 13], np.int8), to=TensorProto.FLOAT), [2]
+    )
+    mean = make.node("Clip", make.node("Floor", make.node("Div", total, float(divisor))), -128.0, 127.0)
+    assert len(assert_as_onnxruntime(make.model(mean)).warnings) == warnings
+
+
 def test_outputs_stuck_at_the_rails_give_a_warning():
     make = Maker()
     y = make.node("Gemm", make.qdq(make.input([1, 4]), 0.25), whole(4, 3), [0.0, 1e5, -1e5])

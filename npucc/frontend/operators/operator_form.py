@@ -9,6 +9,7 @@ import numpy as np
 
 from npucc.frontend.node import Node, Reader
 from npucc.frontend.operators import arithmetic, functions, linear, movement, pooling, quantizers
+from npucc.frontend.unsupported import malformed
 from npucc.frontend.values import Constant, Value, moved
 
 _INT32 = np.dtype(np.int32)
@@ -90,6 +91,8 @@ def unary(operation: Callable[[Node], Value]) -> Reader:
 
 
 def concat(node: Node) -> Value:
+    if len(node.inputs) % 3 != 2 or not all(node.inputs):
+        raise malformed("a part lacks its scale or zero point")
     parts = [_real(node, first) for first in range(2, len(node.inputs), 3)]
     return _codes(node, movement.concat(node.on(*parts)), 0)
 
