@@ -17,8 +17,7 @@ struct npucc_conv {
     uint16_t x_row, x_column, x_group, x_channel;
     uint16_t y_row, y_column, y_channel;
     int16_t low, high, zero_point, centre, weight_base;
-    const void *weights;
-    const int32_t *requant;
+    const void *weights, *requant;
     /* Adds the innermost loop's products to each sum. */
     void (*multiply)(const struct npucc_conv *, struct npucc_batch *, const uint8_t *x, uint32_t w_at);
     /* Writes the code of each sum. */

@@ -1,11 +1,10 @@
 /* A padded layer's descriptor goes on with the window's rows and columns. */
 struct npucc_axis {
-    uint16_t size, stride, pad, taps, dilation;
+    uint16_t size;
     uint16_t x_step;    /* from one input position to the next */
     uint16_t w_step;    /* from one tap to the next */
-    uint8_t loop;       /* the loop over this axis's taps */
-    uint8_t is_padded;
-    uint16_t tap_count; /* what one tap adds to that loop's count */
+    uint16_t tap_count; /* what one tap adds to the count of its loop */
+    uint8_t loop, is_padded, stride, pad, taps, dilation;
 };
 
 struct npucc_padded_conv {

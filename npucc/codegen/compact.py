@@ -21,7 +21,12 @@ _TAP_LOOPS = 3
 _BATCH = 16
 _WORD_LOOP_MACS = 8000  # a smaller layer is not worth the flash of the loop that reads whole words
 _WORD_LOOP_LENGTH = 12
-_SIGNED_FIELDS = ("low", "high", "zero_point", "centre", "weight_base")
+
+# The types of the descriptors' fields that are not uint16.
+_FIELD_TYPES = {
+    **dict.fromkeys(("low", "high", "zero_point", "centre", "weight_base"), "int16"),
+    **dict.fromkeys(("stride", "pad", "taps", "dilation"), "uint8"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,20 +57,19 @@ def _described(layer: Layer, op: ir.Conv) -> Kernel | None:
         return None
 
     multiply_name, multiply, mac_cycles = _multiply(op, loops[-1], weights, fields["x_channel"])
-    finish_name = f"npucc_finish_{forms.kind.__name__.lower()}"
-    finish = render("compact_finish.c.j2", name=finish_name, form=forms.kind.__name__, words=records.shape[1])
+    finish_name, finish = _finish(forms, records)
     shared = {
         "integer": Source("c", runtime_text("integer.c"), 0),
         "npucc_conv_rows": Source("c", runtime_text("compact_conv.c"), 350),
         multiply_name: multiply,
-        finish_name: Source("c", finish, 100),
+        finish_name: finish,
     }
     pointers = {"weights": "weights", "requant": "requant", "multiply": multiply_name, "finish": finish_name}
     if axes:
         shared["npucc_clip"] = Source("c", runtime_text("compact_padding.c"), 200)
         pointers["clip"] = "npucc_clip"
     constant_bytes = weights.data.nbytes + records.nbytes
-    own_flash = constant_bytes + (124 if axes else 88)
+    own_flash = constant_bytes + (116 if axes else 88)
 
     def sources() -> tuple[Source, ...]:
         text = render(
@@ -170,7 +174,7 @@ def _axes(layer: Layer, op: ir.Conv, loops: list[_Loop]) -> list[dict[str, Any]]
 
 
 def _records(forms: rq.Forms) -> Array | None:
-    """Each channel's words, as `compact_finish.c.j2` reads them, or None if a channel has no such record."""
+    """Each channel's record, as `compact_finish.c.j2` reads them, or None if a channel has no such record."""
     records = []
     for form in forms.channels:
         match form:
@@ -182,7 +186,18 @@ def _records(forms: rq.Forms) -> Array | None:
                 records.append([bias << 6 | parity << 5 | shift])
             case _:
                 return None
-    return np.array(records, np.int64).astype(np.int32)
+    words = np.array(records, np.int64)
+    if words.shape[1] == 1 and np.abs(words).max() < 1 << 23:
+        return (words >> [0, 8, 16]).astype(np.uint8)
+    return words.astype(np.int32)
+
+
+def _finish(forms: rq.Forms, records: Array) -> tuple[str, Source]:
+    """The name and the code of the function that requantises with these records."""
+    form, record_bytes = forms.kind.__name__, records[0].nbytes
+    name = f"npucc_finish_{form.lower()}_{record_bytes}"
+    layout = {"element": c_type(records.dtype), "elements": records.shape[1], "record_bytes": record_bytes}
+    return name, Source("c", render("compact_finish.c.j2", name=name, form=form, **layout), 100)
 
 
 def _multiply(op: ir.Conv, inner: _Loop, weights: PackedWeights, x_channel: int) -> tuple[str, Source, int]:
@@ -198,9 +213,11 @@ def _multiply(op: ir.Conv, inner: _Loop, weights: PackedWeights, x_channel: int)
 
 
 def _fits(fields: dict[str, Any]) -> bool:
-    """Whether the numbers fit their 16 bits."""
-    shifted = (np.add(value, (name in _SIGNED_FIELDS) << 15) for name, value in fields.items())
-    return not any((value >> 16).any() for value in shifted)
+    """Whether each number keeps its value in its field."""
+    stored = {
+        name: np.array(value).astype(_FIELD_TYPES.get(name, "uint16")) for name, value in fields.items()
+    }
+    return all(np.array_equal(stored[name], value) for name, value in fields.items())
 
 
 def _braced(values: list[int]) -> str:

@@ -34,7 +34,18 @@ def test_the_shared_loop_equals_the_interpreter(tmp_path):
     )
     kernels = [kernel for kernel in map(compact_kernel, layers) if kernel.method == "compact"]
     routines = {name for kernel in kernels for name, _ in kernel.shared}
-    for feature in ("w2", "w4", "based", "centred", "by_words", "clip", "_shift", "shifteven", "split"):
+    for feature in (
+        "w2",
+        "w4",
+        "based",
+        "centred",
+        "by_words",
+        "clip",
+        "shift_3",
+        "shift_4",
+        "shifteven_3",
+        "split",
+    ):
         assert any(feature in name for name in routines)
     check_against_interpreter(kernels, tmp_path)
 

@@ -1,5 +1,6 @@
 """Each form, computed as its docstring says, against the interpreter on every accumulator."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -160,6 +161,32 @@ def test_sums_are_exact(gains, ranges, kind):
     expected = interpreter.evaluate(add, a[:, None, None], b[None, :, None])[..., 0]
     assert forms.kind is kind
     np.testing.assert_array_equal(codes_of(forms, 0, requant, a[:, None], b[None, :]), expected)
+
+
+@pytest.mark.parametrize("steps_apart", [2500, 5000, 15000])
+def test_spans_too_long_for_split_take_a_third_multiply(steps_apart):
+    requant = make_requant([1 / Fraction(steps_apart + 0.37)], ["1/9"])
+    (stairs,) = rq.staircases(requant, [(-(2**23), 2**23)])
+    assert rq.fit_split(stairs) is None
+    bias, span, high, middle, low, addend = rq.fit_fine_split(stairs)
+    assert max(middle, low) < 2**10 and span < 2**22
+
+    x = np.arange(-1, span + 2)
+    line = ((x * high + ((x * middle + (x * low >> 10)) >> 10) + addend) >> 24).astype(np.int8)
+    codes = np.select([x < 0, x > span], [requant.low, requant.high], line)
+    steps = np.flatnonzero(np.diff(codes))
+    beside = np.concatenate([steps, steps + 1])
+    assert len(steps) == 255
+    np.testing.assert_array_equal(
+        codes[beside], interpreter.requantize(requant, x[beside, None] - bias)[:, 0]
+    )
+
+
+def test_a_rescale_as_a_table():
+    requant = make_requant(["-5/6"], ["1/3"])
+    op = replace(layer(requant), inputs=(ir.Tensor("x", ir.Shape(1, 1, 1), "uint8", 3, 250),))
+    expected = interpreter.requantize(requant, np.arange(3, 251)[:, None])
+    np.testing.assert_array_equal(rq.rescale_table(op), expected[:, 0])
 
 
 def test_sums_beyond_32_bits_are_refused():

@@ -1,4 +1,4 @@
-"""The form for byte outputs at any rising scale: two 32-bit multiplies, with the clamp before them."""
+"""The forms for byte outputs at any rising scale: 32-bit multiplies, with the clamp before them."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from npucc.codegen.requant.exact import Range, Staircase, as_int32, fits_int32
 from npucc.ir import Array
 
 SPLIT_FRACTION_BITS = 24
-FINE_SPLIT_BITS = 10
 SPLIT_LOW_BITS = 13  # a span of n bits needs about 2n - 24 of them and leaves room for 32 - n
+FINE_SPLIT_BITS = 10
 
 _ONE_CODE = 1 << SPLIT_FRACTION_BITS
 _SHARES_OF_CORRIDOR = (0.5, 0.2, 0.8, 0.02, 0.98)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from npucc import ir
 from npucc.codegen import requant as rq
-from npucc.codegen.portable_conv import is_padded
+from npucc.codegen.portable_conv import padding
 from npucc.codegen.tvm.plan import Plan
 
 _CALL_CYCLES = 40
@@ -33,7 +33,7 @@ def _cycles_per_output(plan: Plan) -> float:
     match op:
         case ir.Conv():
             is_packed = plan.weights is not None and plan.weights.lanes > 1
-            work += op.weights[0].size * (11.5 + 3 * is_packed + 4 * plan.small) + 5 * op.window.taps
+            work += op.weights[0].size * (11.5 + 3 * is_packed + 2.5 * plan.small) + 5 * op.window.taps
         case ir.MaxPool() if plan.is_on_words:
             work += 16 * op.window.taps
         case ir.MaxPool() | ir.SumPool():
@@ -49,16 +49,25 @@ def _cycles_per_output(plan: Plan) -> float:
 def code_bytes(plan: Plan) -> int:
     op = plan.layer.op
     element = 8 * len(op.inputs) + 12 * _tables(plan) + (24 if plan.forms else 0)
-    if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
+    if isinstance(op, ir.Conv):
+        is_unrolled = not plan.small and op.weights.shape[3] > 3
+        return element + (20 if op.is_dense else 84) + 100 * _padded_axes(op) + 55 * is_unrolled
+    if isinstance(op, ir.MaxPool | ir.SumPool):
         unrolled = min(op.window.taps, plan.most_unrolled_taps) * (24 if plan.is_on_words else 6)
-        return 70 + element + unrolled + 60 * is_padded(op)
+        return 70 + element + unrolled + 60 * _padded_axes(op)
     calls = 140 * isinstance(op, ir.Quantize) + 270 * isinstance(op, ir.Softmax)
     return 24 + element * (4 if plan.unrolls_elements else 1) + calls
 
 
 def stack_bytes(plan: Plan) -> int:
-    own = {ir.Conv: 112, ir.MaxPool: 88, ir.SumPool: 72}.get(type(plan.layer.op), 64)
+    op, own = plan.layer.op, 64
+    if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
+        own = 88 + 40 * _padded_axes(op)
     return own + (80 if plan.calls_helpers else 0)
+
+
+def _padded_axes(op: ir.Conv | ir.MaxPool | ir.SumPool) -> int:
+    return sum(any(padding(op, axis)) for axis in (0, 1))
 
 
 def _tables(plan: Plan) -> int:
