@@ -9,6 +9,7 @@ from npucc import ir
 from npucc.codegen.c_text import constant_array, layer_comment, render, runtime_text
 from npucc.codegen.calls import Statement, kernels_of, rolled, statement
 from npucc.codegen.header import field_names, interface_files
+from npucc.codegen.kernel import Kernel
 from npucc.codegen.push import Push, push_statements, push_values
 from npucc.codegen.views import View
 from npucc.memory.network import Store
@@ -67,7 +68,11 @@ def library_files(graph: ir.Graph, goal: Goal, run: Run, push: Push | None) -> d
         run=[*declared(calls), *rolled(calls)],
         stream=stream,
     )
-    sources = dict.fromkeys(source for kernel in kernels for source in kernel.sources())
+    return files | kernel_files(prefix, kernels)
+
+
+def kernel_files(prefix: str, kernels: Sequence[Kernel]) -> dict[str, str]:
+    files, sources = {}, dict.fromkeys(source for kernel in kernels for source in kernel.sources())
     for language, suffix in (("c", "c"), ("asm", "S")):
         if pieces := [source.text.strip() for source in sources if source.language == language]:
             files[f"{prefix}_kernels.{suffix}"] = render(f"kernels.{suffix}.j2", pieces=pieces)

@@ -1,0 +1,47 @@
+"""Whole libraries, as machine code, against the interpreter: every mode, back end, toolchain and schedule."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from npucc import frontend, passes
+from npucc.codegen.generate import generate
+from npucc.conformance import check_library
+from npucc.devices import find_device
+from npucc.library import make_library
+from npucc.options import Goal, Stream
+from npucc.target.toolchain import Toolchain
+from tests.codegen.random_layers import pick
+from tests.codegen.random_networks import network
+from tests.onnx_graphs import random_model
+
+DEVICE = find_device("MSPM0G3519")
+TOOLCHAINS = ["zig", "zig", "gcc" if shutil.which("arm-none-eabi-gcc") else "zig"]
+
+
+def check(graph, rng, stream=None):
+    goal = Goal(
+        flash=pick(rng, [DEVICE.flash, DEVICE.flash, 6000]),
+        ram=pick(rng, [DEVICE.sram, DEVICE.sram, 3000, 1000]),
+        optimize=pick(rng, ["balanced", "speed", "size", "ram", "ram"]),
+        backend=pick(rng, ["cpu", "cpu", "cpu", "tvm"]),
+        stream=stream,
+    )
+    library = make_library(generate(graph, goal), Toolchain.find(pick(rng, TOOLCHAINS)), DEVICE, stream)
+    assert check_library(library, graph) > 0
+    return library
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_onnx_model(seed):
+    rng = np.random.default_rng(seed)
+    graph = frontend.load(random_model(seed, largest=pick(rng, [5, 9, 14])))
+    check(passes.float_io(graph) if rng.random() < 0.3 else graph, rng)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_network_whole_and_streamed(seed):
+    rng = np.random.default_rng(seed)
+    library = check(network(seed), rng, Stream(axis=2, hop=pick(rng, [1, 1, 2, 5])))
+    assert any(push.outputs for push in library.streamed.pushes)
