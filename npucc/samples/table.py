@@ -16,7 +16,7 @@ from npucc.ir import Array
 from npucc.storage import read_text
 
 _NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-_COMMENT = re.compile(r"\s*#(?![A-Z/0_#!?]{2,}\s*([,;\t]|$))")  # but not a cell such as #N/A or #DIV/0!
+_COMMENT = re.compile(r"```|\s*#(?![A-Z/0_#!?]{2,}\s*([,;\t]|$))")  # but not a cell such as #N/A or #DIV/0!
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _LABEL_HEADINGS = ("label", "labels", "class", "target")
 

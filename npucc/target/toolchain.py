@@ -46,9 +46,12 @@ class Toolchain:
             )
         path = str(Path(found).absolute())
         with workshop({}) as shop:
-            version = shop.run(path, "--version")
-        if "clang" in version.lower():  # it may have no linker or helper routines for this core
-            return cls("clang", (path, "--target=thumbv6m-none-eabi", "-ffreestanding", *_CORE))
+            if "clang" in shop.run(path, "--version").lower():  # it may have no linker for this core
+                return cls("clang", (path, "--target=thumbv6m-none-eabi", "-ffreestanding", *_CORE))
+            if not shop.run(path, "-dumpmachine").startswith("arm"):
+                raise refusal(
+                    path, "it is not a compiler for 32-bit Arm", "name arm-none-eabi-gcc or a Clang"
+                )
         return cls("gcc", (path, *_CORE), (path, *_CORE, "-nostartfiles"))
 
     def archive(self, sources: Mapping[str, str]) -> bytes:

@@ -40,6 +40,7 @@ def npy(array):
         "# 3 axes, 50 Hz\n 0.5, -1.25, +3.,\n1.2345E3, .001, -7,\n",
         ",0,1,2\n0,0.5,-1.25,3\n1,1234.5,0.001,-7\n",
         "0,1,2\n" + CLEAN,
+        f"```csv\n{CLEAN}```",
         "file,x,y,z\nleft.wav,0.5,-1.25,3\nright.wav,1234.5,0.001,-7\n",
         CLEAN.replace(",", "\n"),
         as_csv({"x": np.array(ROWS)}),

@@ -1,3 +1,4 @@
+import shutil
 import tempfile
 
 import pytest
@@ -52,6 +53,12 @@ def test_a_missing_compiler_and_a_failing_one_are_named():
         Toolchain.find("no-such-cc")
     with pytest.raises(NpuccError, match=r"bad\.c:1"):
         Toolchain().archive({"bad.c": "int ("})
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_this_machine_s_gcc_is_refused():
+    with pytest.raises(NpuccError, match="not a compiler for 32-bit Arm"):
+        Toolchain.find(shutil.which("gcc"))
 
 
 def test_c_runs_on_this_machine():
