@@ -49,34 +49,29 @@ def calibrate(source: Path | onnx.ModelProto, samples: Path | Array | Mapping[st
         place = samples if isinstance(samples, Path) else "the samples"
         raise refusal(place, "a sample holds NaN or infinity", "calibrate on finite samples")
     feeds = [dict(zip(shapes, sample, strict=True)) for sample in zip(*arrays, strict=True)]
-    with _onnxruntime_at_work(where) as folder:
+    with _onnxruntime_at_work(where):
         model = _prepared(survey.model, shapes)
         expected = Oracle(model).outputs(arrays)
-        if not all(np.isfinite(output).all() for output in expected):
-            raise refusal(
-                where, "it gives NaN or infinity on the samples", "check the weights and the samples"
-            )
-        quantised = _quantised(_simplified(model, folder), feeds, folder)
+    if not all(np.isfinite(output).all() for output in expected):
+        raise refusal(where, "it gives NaN or infinity on the samples", "check the weights and the samples")
+    with _onnxruntime_at_work(where), tempfile.TemporaryDirectory(prefix="npucc-") as folder:
+        quantised = _quantised(_simplified(model, Path(folder)), feeds, Path(folder))
         found = Oracle(quantised).outputs(arrays)
     names = (output.name for output in model.graph.output)
     return Calibration(quantised, tuple(map(output_error, names, expected, found)))
 
 
 @contextmanager
-def _onnxruntime_at_work(where: str) -> Iterator[Path]:
-    """A folder for the quantiser's files. Its advice, which is not meant for npucc's users, is silenced."""
+def _onnxruntime_at_work(where: str) -> Iterator[None]:
+    """Its failures become refusals. Its advice, which is not meant for npucc's users, is silenced."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with tempfile.TemporaryDirectory(prefix="npucc-") as folder:
-            yield Path(folder)
-    except NpuccError:
-        raise
+        yield
     except Exception as error:  # onnxruntime's errors share no other base class
-        cause = f"onnxruntime could not quantise it: {' '.join(str(error).split())}"
-        raise refusal(
-            where, cause, "check that onnxruntime runs the model, or quantise it yourself"
-        ) from None
+        detail = error.diagnostics[0].cause if isinstance(error, NpuccError) else str(error)
+        cause = f"onnxruntime could not quantise it: {' '.join(detail.split())}"
+        raise refusal(where, cause, "check that onnxruntime runs it, or quantise it yourself") from None
     finally:
         logging.disable(level)
 
@@ -118,10 +113,11 @@ def _left_exact(graph: onnx.GraphProto) -> Iterator[str]:
     roots: dict[str, str] = {}  # for each value that is a function of one layer's output, that output
     for node in graph.node:
         sources = {roots.get(name) for name in node.input if name and name not in weights}
-        is_arithmetic, root = node.op_type in _ARITHMETIC, sources.pop() if len(sources) == 1 else None
-        if (is_arithmetic and weights.intersection(node.input)) or (
-            root and (is_arithmetic or node.op_type in functions.FUNCTIONS) and node.output[0] not in outputs
-        ):
+        root = sources.pop() if len(sources) == 1 else None
+        is_arithmetic = node.op_type in _ARITHMETIC
+        is_pointwise = is_arithmetic or node.op_type in functions.FUNCTIONS
+        is_inside = root and is_pointwise and node.output[0] not in outputs
+        if is_inside or (is_arithmetic and weights.intersection(node.input)):
             yield node.name
         else:
             root = node.output[0] if is_arithmetic or node.op_type in _LAYERS else None

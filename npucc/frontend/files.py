@@ -85,7 +85,8 @@ def _parse(path: Path, data: bytes) -> onnx.ModelProto:
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     yield from model.graph.initializer
-    for body in (model.graph, *model.functions):
+    bodies: list[onnx.GraphProto | onnx.FunctionProto] = [model.graph, *model.functions]
+    for body in bodies:
         for node in islice(protos.all_nodes(body), limits.NODES):
             yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
             yield from (tensor for branch in protos.branches(node) for tensor in branch.initializer)

@@ -34,28 +34,21 @@ def fuse(builder: Builder, outputs: Collection[ir.Tensor]) -> list[ir.Op]:
     readers = Counter(tensor for op in ops for tensor in op.inputs)
     done: dict[ir.Tensor, ir.Op] = {}
 
-    def place(op: ir.Op) -> None:
-        source = op.inputs[0] if isinstance(op, ir.Rescale | ir.Lookup) else None
-        before = done.get(source) if source else None
+    def fused(op: ir.Rescale | ir.Lookup, before: ir.Op) -> ir.Op:
+        gives_sums = before.output in builder.sums
         # An Add is cheaper to repeat than its sums are to keep, and they may not fit 32 bits.
-        if (
-            source
-            and before
-            and (readers[source] == 1 or (isinstance(before, ir.Add) and source in builder.sums))
-        ):
-            if (
-                isinstance(op, ir.Rescale)
-                and isinstance(before, ir.MaxPool)
-                and _rounds_first(op, before, builder)
-            ):
-                shape = before.inputs[0].shape
-                early = builder.tensor(
-                    shape, op.output.low, op.output.high, name=f"{op.output.name}.unpooled"
-                )
-                place(replace(op, inputs=before.inputs, output=early))
-                op = replace(before, inputs=(early,), output=op.output)
-            else:
-                op = _merged(before, op, source in builder.sums) or op
+        if readers[before.output] > 1 and not (gives_sums and isinstance(before, ir.Add)):
+            return op
+        if not _may_round_first(op, before, builder):
+            return _merged(before, op, gives_sums) or op
+        codes = op.output
+        early = builder.tensor(before.inputs[0].shape, codes.low, codes.high, name=f"{codes.name}.unpooled")
+        place(replace(op, inputs=before.inputs, output=early))
+        return replace(before, inputs=(early,), output=codes)
+
+    def place(op: ir.Op) -> None:
+        if isinstance(op, ir.Rescale | ir.Lookup) and op.inputs[0] in done:
+            op = fused(op, done[op.inputs[0]])
         done[op.output] = op
 
     for op in ops:
@@ -63,9 +56,10 @@ def fuse(builder: Builder, outputs: Collection[ir.Tensor]) -> list[ir.Op]:
     return needed(done.values(), outputs)
 
 
-def _rounds_first(rescale: ir.Rescale, pool: ir.MaxPool, builder: Builder) -> bool:
-    """Rounding keeps the order of values, so a pool of raw sums can take bytes instead."""
-    return pool.inputs[0] in builder.sums and min(rescale.requant.scale) >= 0
+def _may_round_first(op: ir.Op, before: ir.Op, builder: Builder) -> bool:
+    """Rounding keeps the order of values, so a MaxPool of raw sums can take bytes instead."""
+    pools_sums = isinstance(before, ir.MaxPool) and before.inputs[0] in builder.sums
+    return pools_sums and isinstance(op, ir.Rescale) and min(op.requant.scale) >= 0
 
 
 def _merged(first: ir.Op, second: ir.Op, gives_sums: bool) -> ir.Op | None:

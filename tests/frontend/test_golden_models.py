@@ -1,5 +1,7 @@
 """Real exporters' files against the outputs that onnxruntime gave for them."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +60,14 @@ def test_every_dialect_gives_the_same_layers(name, extra_roundings):
     layers = [kind for kind in kinds if kind != "rescale"]
     assert layers == ["rearrange", "conv", *["depthwise", "conv"] * 12, "sumpool", "dense"]
     assert len(kinds) - len(layers) == extra_roundings
+
+
+def test_loading_imports_neither_onnxruntime_nor_tvm():
+    script = (
+        "import pathlib, sys; from npucc import frontend; frontend.load(pathlib.Path(sys.argv[1]));"
+        "sys.exit('onnxruntime' in sys.modules or 'tvm' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, GOLDEN / "cough_ort_qdq" / "model.onnx"], check=True)
 
 
 def test_folded_nodes_are_listed():

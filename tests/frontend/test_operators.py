@@ -141,6 +141,15 @@ def test_a_quantiser_written_out_as_arithmetic():
     assert (graph.inputs[0].tensor.dtype, graph.inputs[0].conversion.zero_point) == ("uint8", 100)
 
 
+@pytest.mark.parametrize("gains", [(0, 0), (0, 2), (-1, -1)])
+def test_a_batch_normalization_of_the_float_input(gains):
+    make = Maker()
+    parameters = np.array([gains, (0.5, -1), (0.25, 1), (3, 15)], np.float32)
+    y = make.node("BatchNormalization", make.input([1, 2, 9]), *parameters, epsilon=1.0)
+    graph = assert_as_onnxruntime(make.model(make.qdq(y, 0.03125)))
+    assert graph.inputs[0].conversion.folded == ("BatchNormalization BatchNormalization_0",)
+
+
 def test_an_input_that_is_quantised_in_two_ways_stays_float():
     make = Maker()
     x = make.input([1, 6])

@@ -41,37 +41,39 @@ def _negated(node: Node, value: Constant | View) -> Constant | View:
     if isinstance(value, Constant):
         array = value.array.astype(np.int64) if integer_range(value.dtype) else value.array
         return Constant(-array, value.quantised and (-value.quantised[0], value.quantised[1]))
-    return _multiply(node, value, Constant(np.array(-1, np.float32)))
+    return _scaled(node, value, Constant(np.array(-1, np.float32)))
 
 
 def _add(node: Node, a: Constant | View, b: Constant | View) -> Constant | View:
-    if isinstance(a, Constant):
-        a, b = b, a
-    if isinstance(b, Constant) and isinstance(a, FloatInput):
-        return float_stage.step(a, "+", b.array)
-    if isinstance(b, Constant) and isinstance(a, Shares) and _is_one_number(b, a):
-        return replace(a, shift=a.shift + b.exact().item())
+    a, b = _constant_last(a, b)
     pair = node.on(a, b)
-    if isinstance(b, Constant) and not _is_a_tensor_of_codes(b):
-        return plus(node.builder, pair.activation(0), exact(node.builder, b))
-    return add_tensors(node, pair.activation(0), pair.activation(1))
+    if not isinstance(b, Constant) or (isinstance(a, Activation) and _is_a_tensor_of_codes(b)):
+        return add_tensors(node, pair.activation(0), pair.activation(1))
+    if isinstance(a, FloatInput):
+        return float_stage.step(a, "+", b.array)
+    if isinstance(a, Shares) and _is_one_number(b, a):
+        return replace(a, shift=a.shift + b.exact().item())
+    return plus(node.builder, pair.activation(0), exact(node.builder, b))
 
 
 def multiply(node: Node) -> Value:
-    return no_wrapping(_multiply(node, node.value(0), node.value(1)))
-
-
-def _multiply(node: Node, a: Constant | View, b: Constant | View) -> Constant | View:
-    if isinstance(a, Constant):
-        a, b = b, a
-    if isinstance(b, Constant) and isinstance(a, FloatInput):
-        return float_stage.step(a, "*", b.array)
-    if isinstance(b, Constant) and isinstance(a, Shares) and _is_one_number(b, a):
-        return a.times(b.exact().item())
+    a, b = _constant_last(node.value(0), node.value(1))
     pair = node.on(a, b)
     if isinstance(b, Constant):
-        return times(node.builder, pair.activation(0), exact(node.builder, b))
-    return multiply_tensors(node, pair.activation(0), pair.activation(1))
+        return no_wrapping(_scaled(node, a, b))
+    return no_wrapping(multiply_tensors(node, pair.activation(0), pair.activation(1)))
+
+
+def _scaled(node: Node, value: Constant | View, gain: Constant) -> View:
+    if isinstance(value, FloatInput):
+        return float_stage.step(value, "*", gain.array)
+    if isinstance(value, Shares) and _is_one_number(gain, value):
+        return value.times(gain.exact().item())
+    return times(node.builder, node.on(value).activation(), exact(node.builder, gain))
+
+
+def _constant_last(a: Constant | View, b: Constant | View) -> tuple[Constant | View, Constant | View]:
+    return (b, a) if isinstance(a, Constant) else (a, b)
 
 
 def _is_one_number(constant: Constant, beside: View) -> bool:

@@ -47,8 +47,9 @@ def _scalar_step(value: FloatInput, operator: Operator, operand: np.float32) -> 
         return replace(value, zero_point=value.zero_point + int(operand))
     # Each step is monotonic, so a Clip before it equals a Clip after it with these bounds.
     function = _FUNCTIONS[operator]
-    ends = function(np.array(value.bounds, np.float32), operand)
-    low, high = np.sort(np.where(np.isnan(ends), 0, ends))  # infinity times 0
+    low, high = np.sort(function(np.array(value.bounds, np.float32), operand))
+    if operator == "*" and operand == 0:  # nothing is left to clip
+        low, high = -np.inf, np.inf
     fill = None if value.fill is None else float(function(np.float32(value.fill), operand))
     steps = (*value.steps, ir.FloatStep(operator, np.full((1, 1, 1), operand)))
     return replace(value, steps=steps, bounds=(float(low), float(high)), fill=fill)
