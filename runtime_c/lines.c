@@ -10,9 +10,9 @@ struct npucc_lines {
 /* What differs between depthwise layers that share their code. Distances are in bytes. */
 struct npucc_depthwise {
     const uint32_t *records; /* each channel's weights and constants */
-    int32_t channels_end;
-    int32_t row_step;
-    int32_t input_row_step;
-    int32_t input_rows;
-    int32_t block; /* the most rows to gather for at once */
+    uint16_t channels_end;
+    uint16_t row_step;
+    uint16_t input_row_step;
+    uint16_t input_rows;
+    uint16_t block; /* the most rows to gather for at once */
 };

@@ -3,10 +3,10 @@ typedef uint32_t __attribute__((may_alias)) npucc_word_t;
 /* What differs between layers that share their code. Distances in the output are in bytes. */
 struct npucc_layer {
     const uint32_t *records; /* each channel's weights and constants */
-    int32_t channels_end;
-    int32_t row_step;
-    int32_t column_step;
-    int32_t sets;
+    uint16_t channels_end;
+    uint16_t row_step;
+    uint16_t column_step;
+    uint16_t sets;
 };
 
 #define NPUCC_PACK static inline __attribute__((always_inline, unused))

@@ -69,7 +69,8 @@ def rolled(statements: Sequence[Statement]) -> Iterator[str]:
             length = 1
             yield statements[start].text()
         else:
-            yield f"for (int32_t i = 0; i < {turns}; i++) {{"
+            # Volatile, or the compiler keeps a stack slot for every argument that depends on it.
+            yield f"for (volatile int32_t i = 0; i < {turns}; i++) {{"
             for index in range(start, start + length):
                 yield f"    {statements[index].text(_strides(statements[index], statements[index + length]))}"
             yield "}"

@@ -61,7 +61,7 @@ def _rows_read(op: ir.Op, operand: int, rows: range) -> range:
 def _foldable_tables(ops: Sequence[ir.Op], views: Mapping[ir.Tensor, View]) -> dict[ir.Tensor, ir.Lookup]:
     """Tables on a model's input that its first Conv can apply as it packs, so that no copy of it is made."""
     readers = Counter(views[tensor].store for op in ops for tensor in op.inputs)
-    convolved = {op.inputs[0] for op in ops if isinstance(op, ir.Conv) and op.groups == 1}
+    convolved = {op.inputs[0]: op.output for op in ops if isinstance(op, ir.Conv) and op.groups == 1}
     return {
         op.output: table
         for op in ops
@@ -70,6 +70,7 @@ def _foldable_tables(ops: Sequence[ir.Op], views: Mapping[ir.Tensor, View]) -> d
         and views[op.inputs[0]].store.external
         and readers[views[op.output].store] == 1
         and not views[op.output].store.external
+        and max(tensor.nbytes for tensor in (op.output, convolved[op.output])) < 1 << 16  # or no tuned kernel
         and (table := _as_table(op))
     }
 

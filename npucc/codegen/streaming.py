@@ -25,10 +25,10 @@ _DEEPEST = 40  # layers considered for caching, which bounds the search
 
 
 class Recall(NamedTuple):
-    """`count` entries go to the rows from `row` on. The first is `age` frames old, each next `stride` less."""
+    """`entries` go to the rows from `row` on. The first is `age` frames old, each next `stride` less."""
 
     row: int
-    count: int
+    entries: int
     age: int
     stride: int
 
@@ -132,7 +132,7 @@ class Window:
             for ring in own:
                 entry = len(ring.rows) * stage.output.store.row_bytes
                 state += whole_words(ring.entries * entry) + 4
-                copied += entry * (1 + sum(recall.count for recall in ring.recalls))
+                copied += entry * (1 + sum(recall.entries for recall in ring.recalls))
         return Streaming(
             streamed, upkeep, dict(rings), frames_kept, state, cycles + MOVE_CYCLES_PER_BYTE * copied
         )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 
@@ -104,7 +105,7 @@ def assign_views(
     return views, [op for op in graph.ops if op not in free and not isinstance(op, ir.Constant)]
 
 
-def _keeps_bytes(op: ir.Op) -> bool:
+def _keeps_bytes(op: ir.Op) -> TypeGuard[ir.Rearrange]:
     return (
         isinstance(op, ir.Rearrange) and op.index.min() >= 0 and op.inputs[0].itemsize == op.output.itemsize
     )

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from npucc.memory.network import Network, Stage, Store, whole_words
 
 MOVE_CYCLES_PER_BYTE = 2.5
-_BANDS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 48)
+# Rows in a call of the last stage, and whether the stages before a stride take that many more.
+_BANDS = (*((band, True) for band in (1, 2, 3, 4, 6, 8, 12, 18, 24, 48)), (1, False), (2, False), (3, False))
 _LONGEST = 20
 
 
@@ -37,9 +38,9 @@ def whole_layer(network: Network, index: int) -> Segment:
 def banded_segments(network: Network, last: int) -> Iterator[Segment]:
     """The segments that end with this stage and need less memory than its stages would need whole."""
     stages = network.stages
-    for band in _BANDS:
+    for band, scales in _BANDS:
         if band < stages[last].rows:
-            chain, whole = _Chain(network, last, band), 0
+            chain, whole = _Chain(network, last, band, scales), 0
             for first in range(last, max(last - _LONGEST, -1), -1):
                 if not chain.prepend(first):
                     break
@@ -50,8 +51,9 @@ def banded_segments(network: Network, last: int) -> Iterator[Segment]:
 class _Chain:
     """A segment that grows backwards. It is measured at its second band, where windows are at their fullest."""
 
-    def __init__(self, network: Network, last: int, band: int) -> None:
+    def __init__(self, network: Network, last: int, band: int, scales: bool) -> None:
         self.network, self.last, self.first, self.band = network, last, last, band
+        self.scales = scales
         self.bands: dict[int, int] = {}
         self.second_band: dict[int, range] = {}
         self.passing: dict[int, int] = {}  # windows that live only from one stage to the next
@@ -65,7 +67,8 @@ class _Chain:
         if stage.parts or (index < self.last and (stage.accumulates or not readers)):
             return False
         self.first = index
-        self.bands[index] = min(-(-self.band * stage.rows // stages[self.last].rows), stage.rows)
+        share = -(-self.band * stage.rows // stages[self.last].rows) if self.scales else self.band
+        self.bands[index] = min(share, stage.rows)
         if stage.accumulates:
             self.kept += min(method.scratch for method in stage.methods)
         if index == self.last:
@@ -91,7 +94,11 @@ class _Chain:
             return
         rows = max(_span(stages[reader], number, self.bands[reader]) for reader, number in readers)
         if len(readers) > 1:
-            rows = max(rows, after - min(self._oldest(*reader) for reader in readers))
+            lag = before - min(self._oldest(*reader) for reader in readers)
+            rows = max(
+                rows,
+                lag + min(after - before, max(_advance(stages[r], n, self.bands[r]) for r, n in readers)),
+            )
         size, carried = whole_words(rows * store.row_bytes), max(rows - self.bands[index], 0)
         if not carried and len(readers) == 1 and readers[0][0] == index + 1:
             self.passing[index] = size
@@ -118,7 +125,7 @@ class _Chain:
             source = max(dying, key=lambda store: store.size)
             unread = min(self._oldest(*reader) for reader in network.readers[source] if reader[0] in stages)
             lead = self.second_band[self.last].stop * output.row_bytes - unread * source.row_bytes
-            lead = max(lead, 0) + max(output.size - source.size, 0)
+            lead = max(lead, self.band * output.row_bytes) + max(output.size - source.size, 0)
             saved = output.size - lead
             if saved > 0:
                 resident = tuple(fixed - saved + size for size in passing)
@@ -129,3 +136,10 @@ def _span(stage: Stage, operand: int, band: int) -> int:
     """The rows of an input's store that a band needs, away from the edges."""
     start = (stage.rows - band) // 2
     return len(stage.needs(operand, range(start, start + band)))
+
+
+def _advance(stage: Stage, operand: int, band: int) -> int:
+    """The rows of an input's store from one band to the next."""
+    middle = stage.rows // 2
+    stops = [stage.needs(operand, range(row, row + 1)).start for row in (middle - 1, middle)]
+    return band * max(stops[1] - stops[0], 1)

@@ -16,6 +16,15 @@ def tuned_kernels(layer: Layer, prefix: str, *, unpack_narrow_weights: bool) -> 
     """Every variant worth weighing. Weights of 4 or 2 bits become code only with `unpack_narrow_weights`."""
     op = layer.op
     assert isinstance(op, ir.Conv)
+    source, result = (layer.table or op).inputs[0], op.output
+    distances = (
+        source.shape.rows,
+        layer.inputs[0].row * source.itemsize,
+        max(layer.output.row, layer.output.column, layer.output.channel * result.shape.channels)
+        * result.itemsize,
+    )
+    if max(distances) >= 1 << 16:  # the drivers' fields have 16 bits
+        return []
     sums = sums_of(op, prefix)
     as_code = unpack_narrow_weights or int(op.weights.max()) - int(op.weights.min()) >= 16
     return [

@@ -9,11 +9,10 @@ from functools import partial
 import numpy as np
 
 from npucc import ir
-from npucc.codegen.kernel import Kernel, Layer, Source
-from npucc.codegen.thumb import driver as driving
+from npucc.codegen.kernel import Kernel, Layer
 from npucc.codegen.thumb.driver import Driver
-from npucc.codegen.thumb.parts import Parts, table_name, table_sources
-from npucc.codegen.thumb.patches import Pairing, Patches
+from npucc.codegen.thumb.parts import Parts, Records
+from npucc.codegen.thumb.patches import Pairing, Patches, patches_of
 from npucc.codegen.thumb.sums import Sums
 from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, direct_routine, tiled_routine
 from npucc.codegen.thumb.unrolled import unrolled_routine
@@ -33,8 +32,9 @@ class _Multiplier:
     timed: Timed
     patches: Patches
     lanes: int
-    weights: ir.Array | None = None  # (channels, chunks, steps, 2)
-    packing: Packing | None = None
+    records: Records
+    chunks: int = 1
+    overrun: int = 0  # words that a tile reads past its own
     tail: bool = False
     is_direct: bool = False
 
@@ -45,31 +45,6 @@ def conv_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str, *, as_code:
         multipliers.append(_as_code(layer, op, sums, prefix))
     for multiplier in multipliers:
         yield from _blocked(layer, op, sums, multiplier)
-
-
-def patches_of(layer: Layer, op: ir.Conv, sums: Sums, pairing: Pairing) -> Patches:
-    source = (layer.table or op).inputs[0]
-    reach = [op.window.reach(axis, range(op.output.shape[axis])) for axis in (0, 1)]
-    rows, columns = (
-        size if span.start < 0 or span.stop > size else None
-        for span, size in zip(reach, source.shape, strict=False)
-    )
-    if pairing == "rows" and op.window.kernel[0] % 2:  # the last cell reaches a row past the window
-        rows = source.shape.rows
-    if rows and pairing == "columns" and op.window.kernel[1] % 2:  # and an edge cell a column
-        columns = source.shape.columns
-    return Patches(
-        pairing=pairing,
-        window=op.window,
-        channels=source.shape.channels if pairing == "lanes" else op.weights.shape[3],
-        layout=layer.inputs[0],
-        dtype=source.dtype,
-        rows=rows,
-        columns=columns,
-        pad_value=op.pad_value if rows or columns else 0,
-        centre=sums.centre,
-        table=table_name(layer),
-    )
 
 
 def _looped(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[_Multiplier]:
@@ -105,20 +80,23 @@ def _with_pairing(
     steps = -(-len(order) // chunks)
     if len(order) == patches.words:  # loops need every word to take one step
         direct = direct_routine(replace(tiling, steps=tuple((word,) for word in order)))
-        yield _Multiplier(f"{method}, direct", direct, patches, 1, weights[:, None], packing, is_direct=True)
+        records = Records(partial(packing.encode, weights[:, None]), packing.flash_words(len(order)))
+        yield _Multiplier(f"{method}, direct", direct, patches, 1, records, is_direct=True)
     elif chunks > 1:
         return
 
     chunked = np.pad(weights, [(0, 0), (0, chunks * steps - len(order)), (0, 0)]).reshape(
         -1, chunks, steps, 2
     )
+    records = Records(partial(packing.encode, chunked), packing.flash_words(steps, chunks))
+    overrun = max(chunks * steps - patches.words, 0)
     positions = op.output.shape.rows * op.output.shape.columns
     for lanes, tail in ((2, False), (3, False), (4, False), (3, True)):
         if positions < lanes or (tail and (chunks > 1 or positions < 4)) or (lanes == 2 and positions > 10):
             continue
         words = tuple(tuple(range(word * lanes, (word + 1) * lanes)) for word in order[:steps])
         timed = tiled_routine(replace(tiling, steps=words, chunks=chunks, tail=tail))
-        yield _Multiplier(f"{method}, {lanes} lanes", timed, patches, lanes, chunked, packing, tail)
+        yield _Multiplier(f"{method}, {lanes} lanes", timed, patches, lanes, records, chunks, overrun, tail)
 
 
 def _as_code(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> _Multiplier:
@@ -130,50 +108,38 @@ def _as_code(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> _Multiplier:
     timed = unrolled_routine(
         f"{prefix}_unrolled", spread.reshape(outputs, -1), sums.capacity, sums.finish, channel_bytes
     )
-    return _Multiplier("weights as code", timed, patches, 2)
+    return _Multiplier("weights as code", timed, patches, 2, Records(partial(np.zeros, (outputs, 0), int), 0))
 
 
 def _blocked(layer: Layer, op: ir.Conv, sums: Sums, multiplier: _Multiplier) -> Iterator[Kernel]:
-    patches, weights, packing = multiplier.patches, multiplier.weights, multiplier.packing
-    (rows, columns, channels), size = op.output.shape, op.output.itemsize
-    if weights is not None and packing:
-        groups, (_, chunks, steps, _) = op.groups, weights.shape
-        word_count, encode = packing.flash_words(steps, chunks), partial(packing.encode, weights)
-        overrun = max(chunks * steps - patches.words, 0)
-    else:
-        groups, chunks, overrun, word_count, encode = 1, 1, 0, 0, partial(np.zeros, (channels, 0), int)
-    group_words = (word_count + sums.constants.shape[1]) * channels // groups if groups > 1 else 0
+    (rows, columns, channels), size, timed = op.output.shape, op.output.itemsize, multiplier.timed
+    groups = op.groups if multiplier.records.words else 1
+    group_words = (multiplier.records.words + sums.constants.shape[1]) * channels // groups * (groups > 1)
+    distances = channels // groups * layer.output.channel, layer.output.row, layer.output.column
     padded_share = _padded_share(op)
 
     def cycles(driver: Driver, sets: int, count: int) -> float:
         work = driver.work(count, sets)
-        multiplying = multiplier.timed.cycles(channels // groups, work.blocks, work.tiles, work.tails)
+        multiplying = timed.cycles(channels // groups, work.blocks, work.tiles, work.tails)
         return groups * (driver.cycles(work, padded_share) + multiplying)
 
     for run, choices in _block_shapes(multiplier, rows, columns).items():
-        name = multiplier.timed.routine.name
         driver = Driver(
-            patches, name, multiplier.lanes, run, columns, multiplier.tail, chunks > 1, groups, group_words
+            patches=multiplier.patches,
+            routine=timed.routine.name,
+            lanes=multiplier.lanes,
+            run=run,
+            output_columns=columns,
+            tail=multiplier.tail,
+            keeps_sums=multiplier.chunks > 1,
+            groups=groups,
+            group_words=group_words,
         )
-        sources = partial(_driver_sources, layer, driver)
-        parts = Parts(
-            layer,
-            sums,
-            multiplier.timed.routine,
-            encode,
-            word_count,
-            driver.name,
-            sources,
-            driver.flash,
-            driving.STACK,
-        )
+        parts = Parts(layer, sums, multiplier.records, (timed.routine,), driver)
         for sets in choices:
-            if (scratch := driver.scratch(sets, overrun)) <= _MOST_SCRATCH or run == sets == 1:
-                steps_in_output = layer.output.row * size, layer.output.column * size
-                fields = (channels // groups * layer.output.channel * size, *steps_in_output, sets)
-                yield parts.kernel(
-                    multiplier.method, "npucc_layer", fields, partial(cycles, driver, sets), scratch
-                )
+            if (scratch := driver.scratch(sets, multiplier.overrun)) <= _MOST_SCRATCH or run == sets == 1:
+                fields = (*(distance * size for distance in distances), sets)
+                yield parts.kernel(multiplier.method, fields, partial(cycles, driver, sets), scratch)
 
 
 def _block_shapes(multiplier: _Multiplier, rows: int, columns: int) -> dict[int, list[int]]:
@@ -185,10 +151,10 @@ def _block_shapes(multiplier: _Multiplier, rows: int, columns: int) -> dict[int,
         return [choice for before, choice in zip((0, *choices), choices, strict=False) if before < needed]
 
     tiles = -(-rows * columns // multiplier.lanes)
-    shapes = {1: up_to(tiles) if multiplier.packing else up_to(min(tiles, 4))}
+    shapes = {1: up_to(tiles) if multiplier.records.words else up_to(min(tiles, 4))}
     if multiplier.patches.advance and not multiplier.tail:
         for run in (up_to(tiles) if columns == 1 else up_to(rows, _RUNS_IN_2D))[1:]:
-            most_sets = 1 if columns == 1 or not multiplier.packing else min(tiles, 32) / run
+            most_sets = 1 if columns == 1 or not multiplier.records.words else min(tiles, 32) / run
             shapes[run] = up_to(int(np.ceil(most_sets)))
     return shapes
 
@@ -203,7 +169,3 @@ def _padded_share(op: ir.Conv) -> float:
         (lefts >= 0) & (lefts + window.extent(1) <= columns)
     )
     return 1 - float(inside)
-
-
-def _driver_sources(layer: Layer, driver: Driver) -> list[Source]:
-    return [*table_sources(layer), Source("c", driver.text(), driver.flash)]

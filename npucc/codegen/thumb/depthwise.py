@@ -6,9 +6,11 @@ is dilated by n is n plain ones, each on every n-th row.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,14 +19,15 @@ from npucc.codegen.c_text import render, runtime_text
 from npucc.codegen.kernel import Kernel, Layer, Source
 from npucc.codegen.thumb.assembly import unique_name
 from npucc.codegen.thumb.gather import Gather
-from npucc.codegen.thumb.parts import Parts
+from npucc.codegen.thumb.parts import Parts, Records
+from npucc.codegen.thumb.patches import padded_axes
+from npucc.codegen.thumb.products import BELOW_NEXT
 from npucc.codegen.thumb.sums import Sums
 from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, tiled_routine
 from npucc.codegen.thumb.weights import Packing, within_capacity
 
 _LANES = 3
 _BLOCK_ROWS = (3, 9, 15, 27, 54, 102)
-_DRIVER_FLASH, _DRIVER_STACK = 340, 112
 _MOST_SCRATCH = 12 * 1024
 
 
@@ -38,6 +41,10 @@ class _Driver:
     pad_word: int | None
     tail: bool
     routine: str = ""
+
+    struct: ClassVar[str] = "npucc_depthwise"
+    flash: ClassVar[int] = 280
+    stack: ClassVar[int] = 112
 
     @property
     def line_words(self) -> int:
@@ -59,79 +66,74 @@ class _Driver:
 
     def sources(self) -> list[Source]:
         text = render("depthwise_driver.c.j2", driver=self, window=self.window)
-        return [Source("c", runtime_text("lines.c"), 0), Source("c", text, _DRIVER_FLASH)]
+        return [Source("c", runtime_text("lines.c"), 0), Source("c", text, self.flash)]
 
 
 def depthwise_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[Kernel]:
-    source, window, packing = op.inputs[0], op.window, Packing.of(sums.weights, paired=True)
+    source, packing = op.inputs[0], Packing.of(sums.weights, paired=True)
     if layer.table or not packing or not _is_supported(op):
         return
-    (rows, columns, channels), (taps, width), stride = op.output.shape, window.kernel, window.stride[0]
-    pairs = (
-        np.pad(sums.weights[..., 0], [(0, 0), (0, taps % 2), (0, 0)])
-        .transpose(0, 2, 1)
-        .reshape(channels, -1, 2)
-    )
-    if (safe := within_capacity(pairs, sums.capacity)) is None or len(safe[0]) > MOST_STEPS:
+    if (safe := within_capacity(_pairs(op, sums), sums.capacity)) is None or len(safe[0]) > MOST_STEPS:
         return
     order, weights = safe
-    reach = [window.reach(axis, range(op.output.shape[axis])) for axis in (0, 1)]
-    is_padded = any(
-        span.start < 0 or span.stop > size for span, size in zip(reach, source.shape, strict=False)
-    )
-    pad_word = (op.pad_value - sums.centre) * 0x10001 & 0xFFFF_FFFF if is_padded else None
-    given, out = layer.inputs[0], layer.output
-    channel_bytes, real_columns = out.channel * op.output.itemsize, min(reach[1].stop, source.shape.columns)
-    fields = (
-        channels * channel_bytes,
-        out.row * op.output.itemsize,
-        given.row * source.itemsize,
-        source.shape.rows,
-    )
+    (rows, columns, channels), size = op.output.shape, op.output.itemsize
+    lines = len(op.window.reach(1, range(columns)))
+    pad_word = (op.pad_value - sums.centre) * 0x10001 & 0xFFFF_FFFF if any(padded_axes(op)) else None
+    channel_bytes, column_bytes = layer.output.channel * size, layer.output.column * size * (columns > 1)
+    row_steps = layer.output.row * size, layer.inputs[0].row * source.itemsize
+    records = Records(partial(packing.encode, weights[:, None]), packing.flash_words(len(order)))
 
-    for block, tail in ((block, tail) for block in _BLOCK_ROWS for tail in (False, True)):
-        column_bytes = out.column * op.output.itemsize * (columns > 1)
-        driver = _Driver(window, block, len(reach[1]), columns, column_bytes, pad_word, tail)
+    for block, tail in itertools.product(_BLOCK_ROWS, (False, True)):
+        driver = _Driver(op.window, block, lines, columns, column_bytes, pad_word, tail)
         if block > _LANES and (driver.scratch > _MOST_SCRATCH or block > 2 * rows + _LANES):
             continue
-        gather = Gather(
-            stride=stride,
-            dtype=source.dtype,
-            centre=sums.centre,
-            pad_value=op.pad_value if is_padded else sums.centre,
-            columns=real_columns,
-            column_bytes=given.column * source.itemsize * (real_columns > 1),
-            line_bytes=4 * driver.line_words * (real_columns > 1),
-            channel_bytes=None
-            if given.channel * source.itemsize == channel_bytes
-            else given.channel * source.itemsize,
-        )
-        starts = [
-            x * window.dilation[1] * driver.line_words + y // stride
-            for x in range(width)
-            for y in range(0, taps, 2)
-        ]
-        steps = tuple(tuple(range(starts[step], starts[step] + _LANES)) for step in order)
-        timed = tiled_routine(
-            Tiling(prefix, steps, packing, sums.finish, channel_bytes, tail=tail, gather=gather)
-        )
+        gather, steps = _gather(layer, op, sums, driver), _steps(op, driver.line_words)
+        ordered = tuple(steps[step] for step in order)
+        timed = tiled_routine(Tiling(prefix, ordered, packing, sums.finish, channel_bytes, 1, tail, gather))
         driver = replace(driver, routine=timed.routine.name)
-        encode, word_count = partial(packing.encode, weights[:, None]), packing.flash_words(len(steps))
-        parts = Parts(
-            layer,
-            sums,
-            timed.routine,
-            encode,
-            word_count,
-            driver.name,
-            driver.sources,
-            _DRIVER_FLASH,
-            _DRIVER_STACK,
-        )
+        fields = (channels * channel_bytes, *row_steps, source.shape.rows, block)
         cycles = partial(_cycles, op, driver, gather, timed)
-        yield parts.kernel(
-            "paired rows, 3 lanes", "npucc_depthwise", (*fields, block), cycles, driver.scratch
-        )
+        parts = Parts(layer, sums, records, (timed.routine,), driver)
+        yield parts.kernel("paired rows, 3 lanes", fields, cycles, driver.scratch)
+
+
+def _shares_last_tap(op: ir.Conv) -> bool:
+    """Whether a column's last weight has no partner, and neighbouring outputs' codes for it share a word."""
+    return op.window.kernel[0] % 2 == op.window.stride[0] == 1 and op.window.kernel[0] > 1
+
+
+def _pairs(op: ir.Conv, sums: Sums) -> ir.Array:
+    """The weights as (channels, words, 2), column by column."""
+    by_column = sums.weights[..., 0].transpose(0, 2, 1)
+    if op.window.kernel[0] % 2:
+        by_column = np.insert(by_column, op.window.kernel[0] - _shares_last_tap(op), 0, axis=2)
+    return by_column.reshape(len(by_column), -1, 2)
+
+
+def _steps(op: ir.Conv, line_words: int) -> list[tuple[int, ...]]:
+    taps, width = op.window.kernel
+    steps: list[tuple[int, ...]] = []
+    for column, row in itertools.product(range(width), range(0, taps, 2)):
+        first = column * op.window.dilation[1] * line_words + row // op.window.stride[0]
+        is_shared = row == taps - 1 and _shares_last_tap(op)
+        steps.append((BELOW_NEXT, first, first + 1) if is_shared else (first, first + 1, first + 2))
+    return steps
+
+
+def _gather(layer: Layer, op: ir.Conv, sums: Sums, driver: _Driver) -> Gather:
+    source, layout = op.inputs[0], layer.inputs[0]
+    columns = min(driver.lines - op.window.pad[1], source.shape.columns)
+    channel_bytes = layout.channel * source.itemsize
+    return Gather(
+        stride=op.window.stride[0],
+        dtype=source.dtype,
+        centre=sums.centre,
+        pad_value=sums.centre if driver.pad_word is None else op.pad_value,
+        columns=columns,
+        column_bytes=layout.column * source.itemsize * (columns > 1),
+        line_bytes=4 * driver.line_words * (columns > 1),
+        channel_bytes=None if channel_bytes == layer.output.channel * op.output.itemsize else channel_bytes,
+    )
 
 
 def _is_supported(op: ir.Conv) -> bool:
@@ -157,9 +159,8 @@ def _cycles(op: ir.Conv, driver: _Driver, gather: Gather, timed: Timed, count: i
     tiles = full * driver.block // _LANES + -(-rest // _LANES) - tails
     rows = (full * driver.block + rest - blocks) * window.stride[0] + blocks * window.kernel[0]
     gathering = channels * gather.columns * min(rows, op.inputs[0].shape.rows * blocks) * gather.row_cycles()
-    driving = (
-        blocks * (150 + 8 * driver.words * (driver.pad_word is not None)) + 75 * (tiles + tails) * columns
-    )
+    filled = driver.words - driver.block * (driver.lines == 1)
+    driving = blocks * (150 + 8 * filled * (driver.pad_word is not None)) + 35 * (tiles + tails) * columns
     return 60 + phases * (
         driving + gathering + timed.cycles(channels, blocks, tiles * columns, tails * columns)
     )

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from npucc.codegen.c_text import c_type, render
+from npucc.codegen.kernel import Source
 from npucc.codegen.thumb.assembly import unique_name
 from npucc.codegen.thumb.packer import cell_statements, centred, code_expression
 from npucc.codegen.thumb.patches import Patches
 
-STACK = 104  # with the layer's own function
 _END_WORDS = 2  # the 0 that closes each list
 
 
@@ -38,6 +38,9 @@ class Driver:
     keeps_sums: bool = False
     groups: int = 1
     group_words: int = 0  # of the records
+
+    struct: ClassVar[str] = "npucc_layer"
+    stack: ClassVar[int] = 120
 
     @property
     def stride(self) -> int:
@@ -92,13 +95,16 @@ class Driver:
         word = 8 if patches.by_words else 14 + 8 * bool(patches.table)
         statements = min(patches.cell_words, 8 + patches.cell_words % 8 if patches.cell_words > 12 else 12)
         is_padded = patches.rows is not None or patches.columns is not None
-        return 170 + 70 * (self.run > 1) + 170 * is_padded + word * statements
+        return 200 + 70 * (self.run > 1) + 170 * is_padded + word * statements
 
     @cached_property
     def name(self) -> str:
         return unique_name("pack_and_multiply", [self])
 
-    def text(self) -> str:
+    def sources(self) -> list[Source]:
+        return [Source("c", self._text(), self.flash)]
+
+    def _text(self) -> str:
         patches = self.patches
         unit = patches.units[0]
         lower = {"channels": "2 * i - (i & 1)" if patches.by_words else "2 * i"}.get(patches.pairing, "i")

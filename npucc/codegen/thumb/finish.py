@@ -136,26 +136,37 @@ class SplitFinish(Finish):
         code(f"mov {t}, r12", f"muls {t}, {x}", f"lsrs {t}, #{requant.SPLIT_LOW_BITS}")
 
     def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
+        """Clamps come in runs, so the side path tests the next sum itself and returns only for one in range."""
         high, t = spare[:2]
+        inside, outside = ([frame.new_label() for _ in range(len(sums) + 1)] for _ in range(2))
         code.fetch(high, frame["high"])
-        for x in sums:
-            outside, done = frame.new_label(), frame.new_label()
+        for lane, x in enumerate(sums):
             code(f"cmp {x}, r11")
-            code.branch("hi", f"{outside}f", taken=0.3)  # the clamp costs two cycles more than the line
+            code.branch("hi", f"{outside[lane]}f", taken=0)  # on average, the two paths cost the same
+            code.label(inside[lane])
             self._fraction(code, frame, x, high, t)
             code(f"muls {x}, {high}", f"adds {x}, {t}", f"add {x}, lr")
             code(f"lsrs {x}, #{requant.SPLIT_FRACTION_BITS}")
+            if lane:
+                aside(f"cmp {x}, r11", f"bls {inside[lane]}b")
+            aside.label(outside[lane])
+            self._clamp(aside, frame, x, t)
+        code.label(inside[-1])
+        aside(f"b {inside[-1]}b")
+
+    def _clamp(self, code: Code, frame: Frame, x: str, t: str) -> None:
+        clamped, done = frame.new_label(), frame.new_label()
+        if self.wide_function:
+            code(f"mov {t}, r11", f"cmp {t}, #0", f"bne {clamped}f")
+            self._call_wide(code, frame, x)
+            code(f"b {done}f")
+            code.label(clamped)
+        code(f"lsrs {x}, #31")
+        if (drop := (self.low - self.high) % 256) != 1:
+            code(f"movs {t}, #{drop}", f"muls {x}, {t}")
+        code(f"adds {x}, #{self.high % 256}")
+        if self.wide_function:
             code.label(done)
-            aside.label(outside)
-            if self.wide_function:
-                aside(f"mov {t}, r11", f"cmp {t}, #0", f"bne {(clamped := frame.new_label())}f")
-                self._call_wide(aside, frame, x)
-                aside(f"b {done}b")
-                aside.label(clamped)
-            aside(f"lsrs {x}, #31")
-            if (drop := (self.low - self.high) % 256) != 1:
-                aside(f"movs {t}, #{drop}", f"muls {x}, {t}")
-            aside(f"adds {x}, #{self.high % 256}", f"b {done}b")
 
 
 @dataclass(frozen=True)

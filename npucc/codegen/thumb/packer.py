@@ -25,7 +25,7 @@ def cell_statements(patches: Patches, stride: int) -> list[str]:
     body, done = packer.run(units[0])
     passed = done // _UNROLL * patches.offset(units[0][_UNROLL][0]) if done else 0
     step = patches.offset(units[1][0][0]) - passed
-    lines = packer.loop("unit", alike, body, step, len(units[0]) - done)
+    lines = packer.loop("cell_end", alike, body, step, len(units[0]) - done, done)
     last = [(Element(0, 0, lower.channel), None) for lower, _ in units[-1]]
     return [*lines, *(packer.run(last)[0] if alike < len(units) else ())]
 
@@ -66,14 +66,15 @@ class _Packer:
         if len(words) % _UNROLL == 0 and (words[-1][1] is None) == (words[0][1] is None):
             turns += 1
         done, step = turns * _UNROLL, self.patches.offset(words[_UNROLL][0])
-        lines = self.loop("turn", turns, self.straight(words[:_UNROLL]), step, _UNROLL)
+        lines = self.loop("end", turns, self.straight(words[:_UNROLL]), step, _UNROLL)
         return [*lines, *self.straight(words[done:], turns * step)], done
 
     def loop(
-        self, counter: str, turns: int, body: Iterator[str] | list[str], step: int, words: int
+        self, end: str, turns: int, body: Iterator[str] | list[str], step: int, words: int, done: int = 0
     ) -> list[str]:
+        """A turn packs `words`, besides the `done` that its body has already stepped past."""
         moves = [*(f"{pointer} += {step}" for pointer in self.pointers), f"out += {words * self.stride}"]
-        head = f"for (int32_t {counter} = {turns}; {counter} > 0; {counter}--, {', '.join(moves)}) {{"
+        head = f"for (uint32_t *{end} = out + {turns * (words + done) * self.stride}; out != {end}; {', '.join(moves)}) {{"
         return [head, *(f"    {line}" for line in body), "}"]
 
     def straight(self, words: Sequence[Word], passed: int = 0) -> Iterator[str]:

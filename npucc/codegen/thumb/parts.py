@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,76 +16,86 @@ from npucc.codegen.thumb.assembly import Routine, unique_name
 from npucc.codegen.thumb.finish import WIDE_STACK
 from npucc.codegen.thumb.sums import Sums
 
-_LAYER_FLASH = 44
+_LAYER_FLASH = 40
+
+
+class CDriver(Protocol):
+    """A static C function that packs and calls routines. Its last argument is a `struct` of this name."""
+
+    struct: ClassVar[str]
+    stack: ClassVar[int]  # with the layer's own function
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def flash(self) -> int: ...
+    def sources(self) -> list[Source]: ...
+
+
+class Records(NamedTuple):
+    """A layer's weights. They stand before each channel's constants or, if `apart`, after all of them."""
+
+    encode: Callable[[], ir.Array]  # (channels, words)
+    words: int
+    apart: bool = False
 
 
 @dataclass(frozen=True)
 class Parts:
     layer: Layer
     sums: Sums
-    routine: Routine
-    weight_words: Callable[[], ir.Array]  # (channels, words)
-    weight_word_count: int
-    driver_name: str
-    driver: Callable[[], Sequence[Source]]
-    driver_flash: int
-    driver_stack: int
-    second: Routine | None = None  # for a kernel with two routines, whose weights follow all its constants
+    records: Records
+    routines: tuple[Routine, ...]
+    driver: CDriver
 
     def kernel(
-        self, method: str, struct: str, fields: Sequence[int], cycles: Callable[[int], float], scratch: int
+        self, method: str, fields: Sequence[int], cycles: Callable[[int], float], scratch: int
     ) -> Kernel:
-        """`fields` follow the records' address in the layer's `struct`."""
-        finish = self.sums.finish
-        constants = self.sums.record_bytes(self.weight_word_count) + 256 * bool(self.layer.table)
-        shared = [(self.routine.name, self.routine.source.flash), (self.driver_name, self.driver_flash)]
-        routines = [self.routine, *filter(None, [self.second])]
-        shared += [(routine.name, routine.source.flash) for routine in routines[1:]]
+        """`fields` follow the records' address in the driver's struct."""
+        finish, driver = self.sums.finish, self.driver
+        constants = self.sums.record_bytes(self.records.words) + 256 * bool(self.layer.table)
+        shared = [
+            *((routine.name, routine.source.flash) for routine in self.routines),
+            (driver.name, driver.flash),
+        ]
+        stack = driver.stack + max(routine.stack for routine in self.routines)
         if finish.wide_function:
             shared.append((finish.wide_function, sum(source.flash for source in finish.sources())))
-
-        def sources() -> tuple[Source, ...]:
-            weights = self.weight_words()
-            records = self.sums.records(weights[:, :0] if self.second else weights)
-            if self.second:
-                records = np.concatenate([records, weights.ravel().astype(np.uint32)])
-            name = unique_name("records", records.tolist())
-            joined = render(
-                "tuned_layer.c.j2",
-                comment=layer_comment(self.layer.op),
-                symbol=self.layer.symbol,
-                struct=struct,
-                fields=[name, *fields],
-                driver=self.driver_name,
-            )
-            own = (
-                Source("c", constant_array(name, records), records.nbytes),
-                Source("c", joined, _LAYER_FLASH),
-            )
-            return (
-                Source("c", runtime_text("packing.c"), 0),
-                *finish.sources(),
-                *(routine.source for routine in routines),
-                *self.driver(),
-                *own,
-            )
-
+            stack += WIDE_STACK
         flash = constants + _LAYER_FLASH + sum(size for _, size in shared)
-        stack = self.driver_stack + max(r.stack for r in routines) + WIDE_STACK * bool(finish.wide_function)
+        sources = partial(self._sources, fields)
         return Kernel(
             self.layer, method, sources, cycles, flash, constants, scratch, stack, shared=tuple(shared)
+        )
+
+    def _sources(self, fields: Sequence[int]) -> tuple[Source, ...]:
+        layer, weights = self.layer, self.records.encode()
+        records = self.sums.records(weights[:, :0] if self.records.apart else weights)
+        if self.records.apart:
+            records = np.concatenate([records, weights.ravel().astype(np.uint32)])
+        name = unique_name("records", records.tolist())
+        function = render(
+            "tuned_layer.c.j2",
+            comment=layer_comment(layer.op),
+            symbol=layer.symbol,
+            driver=self.driver,
+            fields=[name, *fields],
+        )
+        tables = [constant_array(str(table_name(layer)), _table(layer.table))] if layer.table else []
+        return (
+            Source("c", runtime_text("packing.c"), 0),
+            *(Source("c", f"__attribute__((aligned(4))) {table}", 256) for table in tables),
+            *self.sums.finish.sources(),
+            *(routine.source for routine in self.routines),
+            *self.driver.sources(),
+            Source("c", constant_array(name, records), records.nbytes),
+            Source("c", function, _LAYER_FLASH),
         )
 
 
 def table_name(layer: Layer) -> str | None:
     """Of the array that the layer's input goes through."""
     return unique_name("table", _table(layer.table).tolist()) if layer.table else None
-
-
-def table_sources(layer: Layer) -> list[Source]:
-    return (
-        [Source("c", constant_array(str(table_name(layer)), _table(layer.table)), 256)] if layer.table else []
-    )
 
 
 def _table(lookup: ir.Lookup) -> ir.Array:

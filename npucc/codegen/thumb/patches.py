@@ -13,7 +13,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from npucc import ir
-from npucc.codegen.kernel import Layout
+from npucc.codegen.kernel import Layer, Layout
+from npucc.codegen.thumb.parts import table_name
+from npucc.codegen.thumb.sums import Sums
 
 # What shares a word: two channels, the taps of two columns or two rows, two positions, or nothing.
 Pairing = Literal["channels", "columns", "rows", "lanes", "none"]
@@ -118,3 +120,28 @@ class Patches:
             + element.column * across * layout.column
             + element.channel * layout.channel
         )
+
+
+def padded_axes(op: ir.Conv) -> list[bool]:
+    """Whether any window leaves the input's rows, and its columns."""
+    reach = (op.window.reach(axis, range(op.output.shape[axis])) for axis in (0, 1))
+    return [span.start < 0 or span.stop > op.inputs[0].shape[axis] for axis, span in enumerate(reach)]
+
+
+def patches_of(layer: Layer, op: ir.Conv, sums: Sums, pairing: Pairing) -> Patches:
+    source, (checks_rows, checks_columns) = (layer.table or op).inputs[0], padded_axes(op)
+    # The last of an odd number of paired taps has its partner outside the window.
+    checks_rows |= pairing == "rows" and op.window.kernel[0] % 2 == 1
+    checks_columns |= checks_rows and pairing == "columns" and op.window.kernel[1] % 2 == 1
+    return Patches(
+        pairing=pairing,
+        window=op.window,
+        channels=source.shape.channels if pairing == "lanes" else op.weights.shape[3],
+        layout=layer.inputs[0],
+        dtype=source.dtype,
+        rows=source.shape.rows if checks_rows else None,
+        columns=source.shape.columns if checks_columns else None,
+        pad_value=op.pad_value if checks_rows or checks_columns else 0,
+        centre=sums.centre,
+        table=table_name(layer),
+    )

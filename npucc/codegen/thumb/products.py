@@ -13,6 +13,9 @@ from npucc.codegen.thumb.finish import BIAS
 
 WORDS = "r7"  # points into the packed activations
 Steps = tuple[tuple[int, ...], ...]  # for each weight word, the index of each lane's activation word
+# In place of the first lane's word: the weight word is a lone weight, and the first lane takes the lower half
+# of the second lane's product. So two lanes share a multiply where their codes share a word.
+BELOW_NEXT = -1
 _LONGEST_OFFSET = 124
 
 
@@ -24,6 +27,11 @@ def products(
     Each lane's whole products are also added to `totals`, which are high registers.
     """
     return _Registers(code, paired, sums).run(steps, totals)
+
+
+def first_lane(words: tuple[int, ...]) -> tuple[int, ...]:
+    """The step of a tile that has only its first lane."""
+    return (words[1] - 1,) if words[0] == BELOW_NEXT else words[:1]
 
 
 def spare_registers(*held: str) -> list[str]:
@@ -43,18 +51,23 @@ class _Registers:
         for number, words in enumerate(steps):
             # Neighbouring outputs of a depthwise layer share words. Keeping one needs all lanes in registers.
             shared = set(steps[number + 1]) if lanes <= 3 and number + 1 < len(steps) else set()
-            if words[0] in shared:  # a word that takes two steps; there is no register to copy it to
+            if words[0] in shared - {
+                BELOW_NEXT
+            }:  # a word that takes two steps; there is no register to copy it to
                 shared = set()
             weight = self.free.pop(0)
             self.code.memory(f"ldr {weight}, [sp, #{4 * number}]")
             bias = [] if self.sums else [self.free.pop(0)]
             self.code(*(f"mov {register}, {BIAS}" for register in bias))
             for lane, word in enumerate(words):
+                if word == BELOW_NEXT:
+                    continue
                 if word not in self.loaded:
-                    self._load(
-                        [later for later in words[lane:] if later not in self.loaded][: len(self.free)]
-                    )
+                    missing = [later for later in words[lane:] if later not in self.loaded]
+                    self._load(missing[: len(self.free) - (words[0] == BELOW_NEXT and lane == 1)])
                 product = self._multiply(word, weight, keep=word in shared, is_last=lane == lanes - 1)
+                if lane == 1 and words[0] == BELOW_NEXT:
+                    self.code(f"sxth {self.free[0]}, {product}", f"adds {self.sums[0]}, {self.free[0]}")
                 if totals:
                     self.code(f"add {totals[lane]}, {product}")
                 if self.paired:

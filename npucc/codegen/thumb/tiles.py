@@ -19,11 +19,12 @@ from typing import NamedTuple
 
 from npucc.codegen.thumb.assembly import ENTRY_AND_EXIT_CYCLES, LOW, Code, Frame, Routine
 from npucc.codegen.thumb.finish import BIAS, Finish
-from npucc.codegen.thumb.products import WORDS, Steps, products, spare_registers
+from npucc.codegen.thumb.products import WORDS, Steps, first_lane, products, spare_registers
 from npucc.codegen.thumb.weights import Packing, shifted
 
 MOST_STEPS = 54  # weight words on the stack; TI's example projects reserve 512 bytes for all of it
 TILES, CHANNEL = "r8", "r9"
+_NEAR = 250  # bytes that a conditional branch can cross
 _DIRECT_UNROLL = 16  # steps; whole words of flash, and within a conditional branch's reach
 
 
@@ -120,13 +121,14 @@ def repeat_while_words(tile: Code, frame: Frame, aside: Code) -> Code:
     loop.label(top)
     loop += tile
     loop(f"cmp {WORDS}, #0")
-    if loop.size < 250 and not aside.size:
+    if loop.size < _NEAR:
         loop.branch("ne", f"{top}b")
+        loop(*[f"b {done}f"] * bool(aside.size), cycles=0)
     else:
         loop.branch("eq", f"{done}f", taken=0)
         loop.branch("", f"{top}b")
-        loop.include(aside, 0)
-        loop.label(done)
+    loop.include(aside, 0)
+    loop.label(done)
     return loop
 
 
@@ -176,7 +178,7 @@ def _at_once(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, float]
     channel(f"mov r0, {TILES}")
     channel.load("r0", [WORDS])
     channel(f"mov {TILES}, r0")
-    tile, aside = _tile(frame, tiling, tuple(step[:1] for step in tiling.steps))
+    tile, aside = _tile(frame, tiling, tuple(map(first_lane, tiling.steps)))
     tail = repeat_while_words(tile, frame, aside)
     _unless_no_words(channel, frame, tail)
     return loop.cycles, tail.cycles
@@ -185,7 +187,7 @@ def _at_once(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, float]
 def _unless_no_words(code: Code, frame: Frame, block: Code) -> None:
     start, past = frame.new_label(), frame.new_label()
     code(f"cmp {WORDS}, #0")
-    if block.size < 250:
+    if block.size < _NEAR:
         code.branch("eq", f"{past}f", taken=0)
     else:
         code.branch("ne", f"{start}f")

@@ -47,7 +47,7 @@ class Packing:
 
     def encode(self, weights: ir.Array) -> ir.Array:
         """From (channels, chunks, steps, 2), with w0 first, to (channels, words). Unpaired, only w0 counts."""
-        channels, chunks, steps, _ = weights.shape
+        channels, _, steps, _ = weights.shape
         own_zero = -np.minimum(weights.min(axis=(1, 2, 3), keepdims=True), 0)
         padded = np.pad(weights, [(0, 0), (0, 0), (0, -steps % self.per_word), (0, 0)])
         fields = padded + (own_zero if self.zero is None else self.zero)
