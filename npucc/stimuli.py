@@ -49,7 +49,8 @@ def _codes(random: np.random.Generator, tensor: ir.Tensor, pattern: int) -> Arra
         case _ if pattern % 3 == 0:
             return random.integers(low, high + 1, shape)
     centre, spread = random.uniform(0.3, 0.7), random.uniform(0.03, 0.25)
-    return np.rint(low + (high - low) * random.normal(centre, spread, shape).clip(0, 1))
+    gentle: Array = np.rint(low + (high - low) * random.normal(centre, spread, shape).clip(0, 1))
+    return gentle
 
 
 def real_values(quantize: ir.Quantize, codes: Array) -> Array:

@@ -11,11 +11,6 @@ from npucc.settings import Settings
 
 _BLAMED = 3
 _COSTS = {"flash": "flash_estimate", "SRAM": "live_bytes", "latency": "cycles"}
-_REMEDIES = {
-    "flash": "try --optimize size, or make those layers smaller",
-    "SRAM": "try --optimize ram, or make the tensors around those layers smaller",
-    "latency": "allow more flash and RAM, use --stream for a sliding window, or make those layers smaller",
-}
 
 
 def with_budgets(report: Report, settings: Settings, flash: int, ram: int) -> Report:
@@ -61,7 +56,15 @@ def _overrun(report: Report, budget: Budget) -> Diagnostic:
         cause += f"; the layers that take most are {', '.join(culprits)}"
     if budget.resource == "SRAM":
         cause += f"; inputs and outputs take {format_bytes(report.io_bytes)}"
-    remedy = _REMEDIES[budget.resource].removeprefix(f"try --optimize {report.options['optimize']}, or ")
+    return Diagnostic(report.model, cause, _remedy(report, budget))
+
+
+def _remedy(report: Report, budget: Budget) -> str:
+    mode = {"flash": "size", "SRAM": "ram", "latency": "speed"}[budget.resource]
+    tried = {report.options["optimize"], *(["speed"] if report.options["optimize"] == "balanced" else [])}
+    ways = [] if mode in tried else [f"try --optimize {mode}"]
     if budget.resource == "SRAM" and report.options["io"] == "float":
-        remedy = f"use --io int, whose buffers are smaller, or {remedy}"
-    return Diagnostic(report.model, cause, remedy)
+        ways.append("use --io int, whose buffers are smaller")
+    if not budget.is_capacity:
+        ways.append("raise the budget")
+    return ", or ".join([*ways, "make the model smaller"])

@@ -63,6 +63,7 @@ def test_over_a_budget_the_report_comes_all_the_same(npucc_command, option, budg
     (over,) = (budget for budget in json.loads(out)["budgets"] if budget["overshoot"])
     assert (status, over["resource"], over["overshoot"]) == (1, resource, over["used"] - over["limit"])
     assert MOTOR_CONV in over["blame"]
+    assert ("try --optimize" in err) == (resource != "latency")  # speed has been tried already
     assert all(words in err for words in (resource, f"{over['overshoot']:,}", MOTOR_CONV))
 
 
