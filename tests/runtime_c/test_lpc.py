@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import pytest
-
 from cough.features import BINS, RATE, STEP, FrontEnd, front_end_sources
+
 from npucc.target.core import Core
 from npucc.target.toolchain import Toolchain
 from tests.firmware import needs_gcc
