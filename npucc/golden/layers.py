@@ -32,21 +32,31 @@ def digest_layers(graph: ir.Graph, codes: Sequence[Array]) -> list[LayerDigest]:
     for _, batch in batches(codes):
         for layer, values in _layer_values(graph, batch):
             hashes[layer].update(values.astype("<f8").tobytes())
-            means[layer].append(values.mean(axis=(1, 2), dtype=np.float64).astype(np.float32))
+            means[layer].append(values.mean(axis=2, dtype=np.float64).astype(np.float32))
     return [
         LayerDigest(*layer, hashes[layer].hexdigest()[:16], np.concatenate(means[layer])) for layer in hashes
     ]
 
 
 def _layer_values(graph: ir.Graph, codes: Sequence[Array]) -> Iterator[tuple[tuple[str, str], Array]]:
+    """As (samples, channels, positions), in an order that does not depend on how npucc stores tensors."""
     values = interpreter.trace(graph, codes)
     for port in graph.inputs:
-        yield (port.name, "input"), values[port.tensor.name]
+        yield (port.name, "input"), _by_channel(values[port.tensor.name], port.shape)
     for op in graph.ops:
-        if not isinstance(op, ir.Rearrange | ir.Constant):  # these come and go with the choice of layout
-            yield (op.name, op.kind), values[op.output.name]
+        flat = values[op.output.name].reshape(len(codes[0]), -1)
+        if isinstance(op, ir.Rearrange | ir.Constant):  # these come and go with the choice of layout
+            continue
+        if probe := graph.probes.get(op.output.name):
+            yield (op.name, op.kind), _by_channel(flat[:, probe.index], probe.index.shape)
+        else:  # the ONNX file has no such tensor, so gives it no order
+            yield (op.name, op.kind), np.sort(flat)[:, None]
     for port in graph.outputs:
-        yield (port.name, "output"), converted(port, values[port.tensor.name])
+        yield (port.name, "output"), _by_channel(converted(port, values[port.tensor.name]), port.shape)
+
+
+def _by_channel(values: Array, onnx_shape: tuple[int, ...]) -> Array:
+    return values.reshape(len(values), next((size for size in onnx_shape if size > 1), 1), -1)
 
 
 def first_change(old: Sequence[LayerDigest], new: Sequence[LayerDigest]) -> tuple[str, str] | None:
