@@ -5,12 +5,14 @@
 #define NPUCC_OUT_OF_LINE static __attribute__((noinline))
 #define NPUCC_OPAQUE(variable) __asm__("" : "+r"(variable)) /* the optimiser forgets what it holds */
 #define NPUCC_IS_KNOWN(value) __builtin_constant_p(value)
+#define NPUCC_ASSUME(fact) ((fact) ? (void)0 : __builtin_unreachable())
 #define NPUCC_MAY_ALIAS __attribute__((may_alias))
 #else
 #define NPUCC_INLINE static inline
 #define NPUCC_OUT_OF_LINE static
 #define NPUCC_OPAQUE(variable) (void)(variable)
 #define NPUCC_IS_KNOWN(value) 0
+#define NPUCC_ASSUME(fact) (void)(fact)
 #define NPUCC_MAY_ALIAS
 #endif
 

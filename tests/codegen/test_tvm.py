@@ -1,3 +1,4 @@
+import itertools
 import re
 import subprocess
 import sys
@@ -50,6 +51,31 @@ def test_a_function_is_repeatable_and_has_no_array_on_the_stack(maker):
     text, again = (tvm_kernel(random_layer(maker, 1)).sources()[-1].text for _ in range(2))
     assert text == again
     assert not re.search(r"(?m)^ *\w+ \w+\[\d+\]", text)
+
+
+@pytest.mark.parametrize("extreme", [False, True])
+def test_a_global_pool_sums_two_channels_in_a_word(extreme, tmp_path):
+    kernels, rng = [], np.random.default_rng(0)
+    shapes = [(13, 1, 8), (1, 1, 4), (5, 3, 12), (1, 7, 4), (257, 1, 4), (258, 1, 4)]
+    for shape, codes, gap in itertools.product(shapes, [(-128, 127), (0, 255)], [0, 4]):
+        x, y = random_layers.tensor(rng, shape, codes), random_layers.tensor(rng, (1, 1, shape[2]))
+        mean = ir.Requant(
+            (Fraction(1, 3 * shape[0] * shape[1]),) * shape[2],
+            (Fraction(0),) * shape[2],
+            "half_even",
+            3,
+            y.low,
+            y.high,
+        )
+        op = ir.SumPool(
+            name="p", inputs=(x,), output=y, window=ir.Window(shape[:2]), requant=mean, zero_point=7
+        )
+        source = Layout(x.row_bytes + gap, shape[2], 1, aligned=True)
+        layer = Layer(op, f"pool{len(kernels)}", (source,), Layout.packed(y))
+        assert make_plan(layer).is_on_words == (shape[0] < 258)
+        kernels.append(tvm_kernel(layer))
+    values = (lambda _, x: np.full(x.shape, x.high, x.dtype)) if extreme else random_layers.values
+    check_against_interpreter(kernels, tmp_path, values)
 
 
 def test_the_wide_form_is_right_beside_every_step(tmp_path):
@@ -107,6 +133,7 @@ def test_a_name_cannot_leave_its_comment(tmp_path):
             "y[((a * 2) + b)] = ((int8_t)f(((int32_t)x[i]), (a + 1)));",
             "y[a * 2 + b] = (int8_t)f((int32_t)x[i], a + 1);",
         ),
+        ("y = ((a ^ b) & (c * (d / (e % f))));", "y = (a ^ b) & (c * (d / (e % f)));"),
         ("y = (a - (b - c));", "y = a - (b - c);"),
         ("y = ((a + b) * (c * d));", "y = (a + b) * (c * d);"),
         ("y = (((a + b) >> (c * 2)) & 3);", "y = ((a + b) >> (c * 2)) & 3;"),

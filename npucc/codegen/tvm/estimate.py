@@ -21,7 +21,8 @@ def cycles(plan: Plan) -> Callable[[int], float]:
     if plan.sums is None:
         return lambda rows: _CALL_CYCLES + rows * row_cycles
     # A global pool counts input rows, and each call loads and stores its sums.
-    return lambda rows: _CALL_CYCLES + 20 * outputs + row_cycles * rows / op.inputs[0].shape.rows
+    reloads = 9 if plan.is_on_words else 25
+    return lambda rows: _CALL_CYCLES + reloads * outputs + row_cycles * rows / op.inputs[0].shape.rows
 
 
 def _cycles_per_output(plan: Plan) -> float:
@@ -36,6 +37,8 @@ def _cycles_per_output(plan: Plan) -> float:
             work += op.weights[0].size * (11.5 + 3 * is_packed + 2.5 * plan.small) + 5 * op.window.taps
         case ir.MaxPool() if plan.is_on_words:
             work += 16 * op.window.taps
+        case ir.SumPool() if plan.is_on_words:
+            work += 10 + 3.5 * op.window.taps
         case ir.MaxPool() | ir.SumPool():
             has_inner_loop = op.window.kernel[1] == 1 and op.window.taps > plan.most_unrolled_taps
             work += op.window.taps * (11 if has_inner_loop else 6)
@@ -52,6 +55,8 @@ def code_bytes(plan: Plan) -> int:
     if isinstance(op, ir.Conv):
         is_unrolled = not plan.small and op.weights.shape[3] > 3
         return element + (20 if op.is_dense else 84) + 100 * _padded_axes(op) + 55 * is_unrolled
+    if isinstance(op, ir.SumPool) and plan.is_on_words:
+        return 170 + element
     if isinstance(op, ir.MaxPool | ir.SumPool):
         unrolled = min(op.window.taps, plan.most_unrolled_taps) * (24 if plan.is_on_words else 6)
         return 70 + element + unrolled + 60 * _padded_axes(op)

@@ -125,7 +125,7 @@ class Function:
                 head.append(f"{qualifier}{element} *{name} = {parameter};")
             else:
                 head.append(f"(void){parameter};")
-        head += [f"(void){name};" for name in ("first", "count") if name not in used]
+        head.append("NPUCC_ASSUME(first >= 0 && count > 0);")
 
         layer = self.plan.given
         inputs = "".join(f"const void *{parameter}, " for parameter in self._parameters.values())

@@ -7,6 +7,7 @@ from tvm import te, tirx
 from npucc import ir
 from npucc.codegen.tvm import elementwise, windows
 from npucc.codegen.tvm.function import Function, Strided, call
+from npucc.codegen.tvm.global_pool import global_sum_pool
 from npucc.codegen.tvm.lowering import Expr, cast
 from npucc.codegen.tvm.plan import Plan
 
@@ -19,7 +20,7 @@ def describe(plan: Plan) -> Function:
         case ir.MaxPool():
             windows.max_pool(function, op)
         case ir.SumPool() if op.is_global:
-            windows.global_sum_pool(function, op)
+            global_sum_pool(function, op)
         case ir.SumPool():
             windows.sum_pool(function, op)
         case ir.Add() | ir.Mul() | ir.Rescale():

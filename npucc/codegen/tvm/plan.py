@@ -14,13 +14,14 @@ from npucc.codegen.c_text import narrowed, render, runtime_text
 from npucc.codegen.kernel import Layer, Source
 from npucc.codegen.portable_conv import PackedWeights, fit_centred, is_padded, pack_weights
 from npucc.codegen.tvm.gather import Gather, factor
-from npucc.codegen.tvm.words import on_words
+from npucc.codegen.tvm.words import on_words, reading_words
 from npucc.ir import Array
 
 FLOAT_FUNCTIONS = {"+": "float_add", "*": "float_mul", "/": "float_div"}
 # The flash that each soft-float routine brings in from libgcc.
 _SOFT_FLOAT_BYTES = {"+": 820, "*": 600, "/": 540}
-_LEAST_UNROLLED_ELEMENTS = 256
+_MANY_OUTPUTS = 256
+_MOST_LANE_TAPS = 0xFFFF // 0xFF  # bytes whose sum fits half a word
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +50,13 @@ class Plan:
         return isinstance(self.layer.op, ir.Dequantize) or any(source.flash for source in self.runtime)
 
     @property
+    def is_worth_speed(self) -> bool:
+        """Whether there are enough outputs to spend flash on the work that each takes."""
+        return not self.small and self.layer.op.output.shape.size >= _MANY_OUTPUTS
+
+    @property
     def unrolls_elements(self) -> bool:
-        return (
-            not self.small
-            and self.layer.op.output.shape.size >= _LEAST_UNROLLED_ELEMENTS
-            and not self.calls_helpers
-        )
+        return self.is_worth_speed and not self.calls_helpers
 
     @property
     def most_unrolled_taps(self) -> int:
@@ -89,6 +91,16 @@ class Plan:
 def make_plan(layer: Layer, *, small: bool = False) -> Plan:
     if not small and (words := on_words(layer)):
         return replace(_plan(words), on_bytes=layer)
+    op = layer.op
+    if (
+        isinstance(op, ir.SumPool)
+        and op.is_global
+        and op.window.taps <= _MOST_LANE_TAPS
+        and not small
+        and (words := reading_words(layer))
+    ):
+        unsigned = _sum_pool(words, op, centre=int(np.iinfo(op.inputs[0].dtype).min))
+        return replace(unsigned, on_bytes=layer, sums=np.dtype(np.uint16))
     return replace(_plan(layer), small=small)
 
 
@@ -101,7 +113,7 @@ def _plan(layer: Layer) -> Plan:
             constants = {"weights": weights.data, "weight_base": narrowed(weights.base)}
             return _with_forms(Plan(layer, constants, weights=weights), fit_centred(op))
         case ir.SumPool():
-            return _sum_pool(layer, op)
+            return _sum_pool(layer, op, pool_centre(op))
         case ir.Add():
             return _with_forms(Plan(layer), rq.fit_sum(op, op.requant, ranges, op.gains))
         case ir.Mul():
@@ -136,16 +148,17 @@ def pool_centre(op: ir.SumPool) -> int:
     return op.zero_point if is_padded(op) or op.boost is not None else 0
 
 
-def _sum_pool(layer: Layer, op: ir.SumPool) -> Plan:
+def _sum_pool(layer: Layer, op: ir.SumPool, centre: int) -> Plan:
+    """For sums of `code - centre`."""
     source, taps = op.inputs[0], op.window.taps
-    least = taps * min(source.low - pool_centre(op), 0)
-    greatest = taps * max(source.high - pool_centre(op), 0)
+    least = taps * min(source.low - centre, 0)
+    greatest = taps * max(source.high - centre, 0)
 
-    excess = taps * (op.zero_point - pool_centre(op))
-    terms = zip(op.requant.offset, op.requant.scale, strict=True)
-    requant = replace(op.requant, offset=tuple(offset - scale * excess for offset, scale in terms))
     boost = narrowed([1] if op.boost is None else op.boost)
     most = int(boost.max())
+    excess = most * taps * (op.zero_point - centre)  # zero unless all windows have the same taps and boost
+    terms = zip(op.requant.offset, op.requant.scale, strict=True)
+    requant = replace(op.requant, offset=tuple(offset - scale * excess for offset, scale in terms))
     forms = rq.fit_sum(op, requant, [(least * most, greatest * most)])
     sums = np.dtype(ir.narrowest_type(least, greatest)) if op.is_global else None
     return _with_forms(Plan(layer, {"boost": boost}, sums=sums), forms)

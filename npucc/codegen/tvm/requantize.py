@@ -43,7 +43,7 @@ def requantize(function: Function, requant: ir.Requant, operands: Sequence[Expr]
     def clamp(code: Expr) -> Expr:
         limits = requant.low, requant.high, requant.zero_point
         cannot_overflow = plan.constants["shift"].min() > 1 and max(map(abs, limits)) < 1 << 16
-        is_quick = (cannot_overflow or requant.low == 0) and not plan.small
+        is_quick = (cannot_overflow or requant.low == 0) and plan.is_worth_speed
         return call("saturate" if is_quick else "clamp", code, requant.low, requant.high)
 
     def wide(name: str, *arguments: Expr) -> Expr:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-_TOKEN = re.compile(r"\(u?int\d+_t\)|\(float\)|[()\[\],]| (?:[-+*<>=!&|?:]+) |[^()\[\], ]+| ")
+_TOKEN = re.compile(r"\(u?int\d+_t\)|\(float\)|[()\[\],]| [-+*/%^<>=!&|?:]+ |[^()\[\], ]+| ")
 _ADDITIVE, _COMPARISONS = {"+", "-"}, {"<", "<=", ">", ">=", "==", "!="}
 
 # The operators that go without parentheses inside each operator: on its left, and on its right.

@@ -12,7 +12,7 @@ from tvm import s_tir, te, tirx
 from npucc import ir
 from npucc.codegen.portable_conv import centre, padding
 from npucc.codegen.tvm.function import Function, Strided, call
-from npucc.codegen.tvm.lowering import Expr, cast
+from npucc.codegen.tvm.lowering import Expr
 from npucc.codegen.tvm.plan import pool_centre
 from npucc.codegen.tvm.requantize import requantize
 from npucc.codegen.tvm.words import repeated
@@ -53,7 +53,7 @@ def conv(function: Function, op: ir.Conv) -> None:
 
     with _pixels(function, op) as pixel:
         skipped = function.let("skipped", (pixel.skipped[0] * kernel_columns + pixel.skipped[1]) * depth)
-        i, j, k = axes = _reduce_axes(*pixel.taps, depth)
+        i, j, k = axes = reduce_axes(*pixel.taps, depth)
 
         def product(group: Expr, member: Expr) -> Expr:
             code = function.inputs[0][pixel.source.at((i, j, group * depth + k))].astype("int32")
@@ -68,7 +68,7 @@ def conv(function: Function, op: ir.Conv) -> None:
         )
         stride = function.plan.layer.output.channel
         function.store(
-            result, Strided(pixel.target, (members * stride, stride)), _one_accumulator(function, 3)
+            result, Strided(pixel.target, (members * stride, stride)), one_accumulator(function, 3)
         )
 
 
@@ -83,7 +83,7 @@ def max_pool(function: Function, op: ir.MaxPool) -> None:
     with _pixels(function, op) as pixel:
         # Reading the last tap again does not change a maximum, and lets a small window be unrolled.
         repeats = op.window.taps <= plan.most_unrolled_taps
-        axes = _reduce_axes(*(op.window.kernel if repeats else pixel.taps))
+        axes = reduce_axes(*(op.window.kernel if repeats else pixel.taps))
         i, j = (
             call("min", axis.var, taps - 1) if repeats and not isinstance(taps, int) else axis.var
             for axis, taps in zip(axes, pixel.taps, strict=True)
@@ -105,35 +105,13 @@ def sum_pool(function: Function, op: ir.SumPool) -> None:
             )
             return requantize(function, op.requant, [total * boost], c)
 
-        _pool(function, pixel.target, _summed(function, op, pixel.source, pixel.taps), code)
+        _pool(function, pixel.target, summed(function, op, pixel.source, pixel.taps), code)
 
 
-def global_sum_pool(function: Function, op: ir.SumPool) -> None:
-    (rows, columns, channels), (layout,) = op.inputs[0].shape, function.plan.layer.inputs
-    sums = function.array("sums", function.plan.sums)
-    source = Strided(0, (layout.row, layout.column, layout.channel))
-    acc = te.compute((channels,), _summed(function, op, source, (function.count, columns)), "acc")
-
-    def so_far(c: Expr) -> Expr:
-        earlier = tirx.Select(cast(function.first, "int32") > 0, sums[c].astype("int32"), cast(0, "int32"))
-        return (earlier + acc[c]).astype(sums.dtype)
-
-    def code(c: Expr) -> Expr:
-        return requantize(function, op.requant, [sums[c].astype("int32") * function.constant("boost", 0)], c)
-
-    function.store(
-        te.compute((channels,), so_far, "result"), Strided(0, (1,)), _one_accumulator(function, 2), into=sums
-    )
-    with function.when(function.first + function.count >= rows):
-        function.store(
-            te.compute((channels,), code, "result"), Strided(0, (function.plan.layer.output.channel,))
-        )
-
-
-def _summed(
+def summed(
     function: Function, op: ir.SumPool, source: Strided, taps: tuple[Expr, Expr]
 ) -> Callable[..., Expr]:
-    i, j = axes = _reduce_axes(*taps)
+    i, j = axes = reduce_axes(*taps)
     x = function.inputs[0]
     return lambda c: te.sum(x[source.at((i, j, c))].astype("int32") - pool_centre(op), axis=axes)
 
@@ -143,10 +121,10 @@ def _pool(function: Function, target: Expr, reduce: Callable[..., Expr], finish:
     shape = (layer.op.output.shape.channels,)
     acc = te.compute(shape, reduce, "acc")
     result = te.compute(shape, lambda c: finish(acc[c], c).astype(layer.op.output.dtype), "result")
-    function.store(result, Strided(target, (layer.output.channel,)), _one_accumulator(function, 2))
+    function.store(result, Strided(target, (layer.output.channel,)), one_accumulator(function, 2))
 
 
-def _reduce_axes(*extents: Expr) -> list[Expr]:
+def reduce_axes(*extents: Expr) -> list[Expr]:
     return [te.reduce_axis((0, extent), name) for extent, name in zip(extents, "ijk", strict=False)]
 
 
@@ -191,13 +169,13 @@ def _on_input(
     return start + skipped * dilation, skipped, function.let(f"{name}s", end - skipped)
 
 
-def _one_accumulator(function: Function, reduce_axes: int) -> Callable[[s_tir.Schedule], None]:
+def one_accumulator(function: Function, tap_loops: int) -> Callable[[s_tir.Schedule], None]:
     """The schedule that finishes each output before the next, with the innermost taps unrolled."""
 
     def schedule(stage: s_tir.Schedule) -> None:
         acc = stage.get_sblock("acc")
         stage.compute_at(acc, stage.get_loops(stage.get_sblock("result"))[-1], preserve_unit_loops=True)
-        loops = stage.get_loops(acc)[-reduce_axes:]
+        loops = stage.get_loops(acc)[-tap_loops:]
         stage.decompose_reduction(acc, loops[0])
         unrolled = 1
         for loop in reversed(loops):

@@ -1,4 +1,4 @@
-"""Restates a layer that only moves or compares bytes as one on words, each holding four channels."""
+"""Restates a layer on bytes as one on words, each holding four channels."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ LANES = 4
 
 
 def on_words(layer: Layer) -> Layer | None:
-    """The layer with int32 tensors, if every word of its operands is aligned and stays together."""
+    """The layer with int32 tensors, if it only moves or compares bytes, and aligned words stay together."""
     op, layouts = layer.op, (*layer.inputs, layer.output)
     tensors = (*op.inputs, op.output)
     if not isinstance(op, ir.MaxPool | ir.Concat | ir.Rearrange) or not all(map(_is_words, tensors, layouts)):
@@ -24,11 +24,18 @@ def on_words(layer: Layer) -> Layer | None:
         if not np.array_equal(lanes, np.where(index < 0, -1, index * LANES + np.arange(LANES))):
             return None
         op = replace(op, index=index[..., 0], fill=repeated(op.fill))
-    *inputs, output = (
-        replace(x, shape=x.shape._replace(channels=x.shape.channels // LANES), dtype="int32") for x in tensors
+    op = replace(op, inputs=tuple(map(_word_tensor, op.inputs)), output=_word_tensor(op.output))
+    return Layer(op, layer.symbol, tuple(map(_word_layout, layer.inputs)), _word_layout(layer.output))
+
+
+def reading_words(layer: Layer) -> Layer | None:
+    """The layer with an int32 input and its own output, if the input's words are aligned."""
+    (tensor,), (layout,) = layer.op.inputs, layer.inputs
+    if not _is_words(tensor, layout):
+        return None
+    return replace(
+        layer, op=replace(layer.op, inputs=(_word_tensor(tensor),)), inputs=(_word_layout(layout),)
     )
-    *sources, target = (Layout(own.row // LANES, own.column // LANES, 1) for own in layouts)
-    return Layer(replace(op, inputs=tuple(inputs), output=output), layer.symbol, tuple(sources), target)
 
 
 def repeated(code: int) -> int:
@@ -41,3 +48,13 @@ def _is_words(tensor: ir.Tensor, layout: Layout) -> bool:
     steps = layout.row * (rows > 1), layout.column * (columns > 1), channels
     is_bytes = tensor.itemsize == layout.channel == 1
     return layout.aligned and is_bytes and not any(step % LANES for step in steps)
+
+
+def _word_tensor(tensor: ir.Tensor) -> ir.Tensor:
+    return replace(
+        tensor, shape=tensor.shape._replace(channels=tensor.shape.channels // LANES), dtype="int32"
+    )
+
+
+def _word_layout(layout: Layout) -> Layout:
+    return Layout(layout.row // LANES, layout.column // LANES, 1)
