@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from npucc import ir
 from npucc.frontend import fusion
-from npucc.frontend.builder import Builder, Names, fits_int32
+from npucc.frontend.builder import Builder, fits_int32
 from npucc.frontend.rounding import too_wide
 from npucc.frontend.suspicions import suspicions
 from npucc.frontend.unsupported import Refusals, node_label
+from npucc.ir.names import Names
 
 
 def assemble(builder: Builder, inputs: Sequence[ir.Port], outputs: Sequence[ir.Port]) -> ir.Graph:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from fractions import Fraction
 from typing import Any
@@ -13,31 +12,12 @@ from npucc import ir
 from npucc.frontend import limits
 from npucc.frontend.unsupported import OverBudget, Unsupported
 from npucc.frontend.values import Origin
-from npucc.ir import Array
-
-
-class Names:
-    """Hands out each name once; a repeat gets a number."""
-
-    def __init__(self) -> None:
-        self._uses: Counter[str] = Counter()
-
-    def fresh(self, wish: str) -> str:
-        name = wish
-        while self._uses[name]:
-            self._uses[wish] += 1
-            name = f"{wish}_{self._uses[wish]}"
-        self._uses[name] += 1
-        return name
+from npucc.ir import Array, positions
+from npucc.ir.names import Names
 
 
 def fits_int32(low: int, high: int) -> bool:
     return low >= -(2**31) and high < 2**31
-
-
-def positions(shape: tuple[int, ...]) -> Array:
-    """Each element's flat position."""
-    return np.arange(np.prod(limits.checked_shape(shape), dtype=int), dtype=np.int32).reshape(shape)
 
 
 def is_identity(index: Array, tensor: ir.Tensor) -> bool:

@@ -19,18 +19,8 @@ Layer = ir.Conv | ir.SumPool | ir.Add | ir.Mul | ir.Rescale
 _BYTE_CODES = 256
 
 
-def needed(ops: Iterable[ir.Op], outputs: Collection[ir.Tensor]) -> list[ir.Op]:
-    """The ops that the outputs depend on."""
-    wanted, kept = set(outputs), []
-    for op in reversed(list(ops)):
-        if op.output in wanted:
-            wanted.update(op.inputs)
-            kept.append(op)
-    return kept[::-1]
-
-
 def fuse(builder: Builder, outputs: Collection[ir.Tensor]) -> list[ir.Op]:
-    ops = needed(builder.producers.values(), outputs)
+    ops = ir.needed_ops(builder.producers.values(), outputs)
     readers = Counter(tensor for op in ops for tensor in op.inputs)
     done: dict[ir.Tensor, ir.Op] = {}
 
@@ -53,7 +43,7 @@ def fuse(builder: Builder, outputs: Collection[ir.Tensor]) -> list[ir.Op]:
 
     for op in ops:
         place(op)
-    return needed(done.values(), outputs)
+    return ir.needed_ops(done.values(), outputs)
 
 
 def _may_round_first(op: ir.Op, before: ir.Op, builder: Builder) -> bool:

@@ -10,12 +10,12 @@ import numpy as np
 
 from npucc import ir
 from npucc.frontend import layout
-from npucc.frontend.builder import Builder, is_identity, positions
+from npucc.frontend.builder import Builder, is_identity
 from npucc.frontend.meanings import Line, Meaning, condense, fractions
 from npucc.frontend.rounding import clamp_codes
 from npucc.frontend.unsupported import unquantised
 from npucc.frontend.values import Activation, Constant, Joined, Shares, View
-from npucc.ir import Array
+from npucc.ir import Array, positions
 
 
 def as_activation(builder: Builder, value: Constant | View) -> Activation:

@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from npucc import ir
-from npucc.frontend.builder import Builder, fits_int32, is_copy, positions
+from npucc.frontend.builder import Builder, fits_int32, is_copy
 from npucc.frontend.meanings import Meaning, condense
 from npucc.frontend.unsupported import Unsupported, unquantised
 from npucc.frontend.values import Activation, Origin, View
-from npucc.ir import Array
+from npucc.ir import Array, positions
 
 
 def index_of(layout: Array, shape: tuple[int, ...]) -> Array:

@@ -11,7 +11,7 @@ import onnx
 
 from npucc import ir
 from npucc.frontend import layout, limits
-from npucc.frontend.builder import Builder, fits_int32, is_identity, positions
+from npucc.frontend.builder import Builder, fits_int32, is_identity
 from npucc.frontend.joining import as_activation, join
 from npucc.frontend.meanings import Line, are_whole, condense, fractions
 from npucc.frontend.rounding import (
@@ -35,7 +35,7 @@ from npucc.frontend.values import (
     Shares,
     Value,
 )
-from npucc.ir import Array
+from npucc.ir import Array, positions
 from npucc.ir.tensor import INTEGER_TYPES
 
 _FLOAT_OUTPUT_BITS = 23  # as fine as float32 is near the output's greatest value

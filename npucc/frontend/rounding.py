@@ -10,11 +10,11 @@ import numpy as np
 
 from npucc import ir
 from npucc.frontend import layout, limits
-from npucc.frontend.builder import Builder, clamp_only, fits_int32, positions
+from npucc.frontend.builder import Builder, clamp_only, fits_int32
 from npucc.frontend.meanings import Line, Table, are_whole, condense, fractions
 from npucc.frontend.unsupported import Unsupported, unquantised
 from npucc.frontend.values import FLOAT32, Activation, ElementType, FloatInput, Origin, Shares, View
-from npucc.ir import Array
+from npucc.ir import Array, positions
 from npucc.ir.tensor import INTEGER_TYPES
 
 _SOFTMAX_TABLE_BITS = 28

@@ -1,6 +1,6 @@
 """The integer IR that every ONNX dialect is read into."""
 
-from npucc.ir.graph import Graph, Port, Probe
+from npucc.ir.graph import Graph, Port, Probe, needed_ops
 from npucc.ir.ops import (
     SOFTMAX_FRACTION_BITS,
     Add,
@@ -22,7 +22,7 @@ from npucc.ir.ops import (
     SumPool,
     Window,
 )
-from npucc.ir.tensor import Array, DType, Shape, Tensor, narrowest_type
+from npucc.ir.tensor import Array, DType, Shape, Tensor, narrowest_type, positions
 
 __all__ = [
     "SOFTMAX_FRACTION_BITS",
@@ -52,4 +52,6 @@ __all__ = [
     "Tensor",
     "Window",
     "narrowest_type",
+    "needed_ops",
+    "positions",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from npucc.errors import Diagnostic
@@ -52,3 +52,13 @@ class Graph:
             for tensor in op.inputs:
                 readers[tensor].append(op)
         return readers
+
+
+def needed_ops(ops: Iterable[Op], outputs: Iterable[Tensor]) -> list[Op]:
+    """Those that the outputs depend on."""
+    wanted, kept = set(outputs), []
+    for op in reversed(list(ops)):
+        if op.output in wanted:
+            wanted.update(op.inputs)
+            kept.append(op)
+    return kept[::-1]

@@ -49,6 +49,11 @@ class Tensor:
         return self.shape.rows * self.row_bytes
 
 
+def positions(shape: tuple[int, ...]) -> Array:
+    """Each element's flat position, in a Shape or an ONNX value: the index of a move that changes nothing."""
+    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+
+
 def narrowest_type(low: int, high: int) -> DType:
     """The smallest integer type that holds low..high, which must fit 32 bits."""
     return next(kind for kind in INTEGER_TYPES if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max)

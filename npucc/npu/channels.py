@@ -13,24 +13,25 @@ from typing import TypeVar
 import numpy as np
 
 from npucc import ir
-from npucc.npu.editing import Names, including, positions, without_dead_ops
+from npucc.ir import positions
+from npucc.npu.editing import Editor, including, without_dead_ops
 from npucc.npu.form import round_up_channels
 from npucc.npu.layers import is_channelwise, layer_type, least_dense_inputs
 
 SomeOp = TypeVar("SomeOp", bound=ir.Op)
 
 
-def pad_channels(graph: ir.Graph, names: Names) -> ir.Graph:
-    padder = _Padder(graph, names)
+def pad_channels(graph: ir.Graph, editor: Editor) -> ir.Graph:
+    padder = _Padder(graph, editor)
     for op in graph.ops:
         padder.add(op)
     return without_dead_ops(replace(graph, ops=tuple(padder.ops)))
 
 
 class _Padder:
-    def __init__(self, graph: ir.Graph, names: Names) -> None:
+    def __init__(self, graph: ir.Graph, editor: Editor) -> None:
         self.ops: list[ir.Op] = []
-        self._names = names
+        self._editor = editor
         self._producers, self._readers = graph.producers(), graph.consumers()
         self._wide: dict[ir.Tensor, ir.Tensor] = {}
 
@@ -60,7 +61,7 @@ class _Padder:
             columns = positions(wide.shape)[..., : narrow.shape.channels].ravel()[flatten.index.ravel()]
             weights = np.zeros((len(op.weights), 1, 1, wide.shape.size), np.int32)
             np.add.at(weights.T, columns, op.weights.T)
-            self.ops.append(self._names.moved(wide, "flat", positions((1, 1, wide.shape.size))))
+            self.ops.append(self._editor.moved(wide, "flat", positions((1, 1, wide.shape.size))))
             op = replace(op, inputs=(self.ops[-1].output,), weights=weights)
         available = self._wide.get(op.inputs[0], op.inputs[0]).shape.channels
         return self._with_inputs(op, max(available, least_dense_inputs(op)))
@@ -91,7 +92,7 @@ class _Padder:
         # Any code will do, so one Pad node can serve both the channels and a padding before it.
         before = self._producers.get(tensor)
         fill = before.fill if isinstance(before, ir.Rearrange) else 0
-        self.ops.append(self._names.moved(tensor, "padded", index, fill))
+        self.ops.append(self._editor.moved(tensor, "padded", index, fill))
         return self.ops[-1].output
 
     def _emit(self, op: ir.Conv | ir.MaxPool | ir.SumPool | ir.Add, channels: int) -> None:
@@ -101,7 +102,7 @@ class _Padder:
         if not extra:
             self.ops.append(op)
             return
-        wide = self._names.variant(output, "wide", (*output.shape[:2], channels))
+        wide = self._editor.variant(output, "wide", (*output.shape[:2], channels))
         if isinstance(op, ir.MaxPool):
             wide = replace(op.inputs[0], name=wide.name, shape=wide.shape)
         else:
@@ -117,4 +118,4 @@ class _Padder:
             op = replace(op, gains=(op.gains[0] + ones, op.gains[1] + ones))
         self._wide[output] = wide
         crop = positions(wide.shape)[..., : output.shape.channels]
-        self.ops += [replace(op, output=wide), self._names.move(wide, output, crop)]
+        self.ops += [replace(op, output=wide), self._editor.move(wide, output, crop)]

@@ -7,24 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from npucc import ir
-from npucc.ir import Array
+from npucc.ir import Array, positions
+from npucc.ir.names import Names
 
 
-class Names:
-    """Hands out names that nothing in a graph has yet."""
+class Editor(Names):
+    """Makes tensors and moves, under names that nothing in a graph has yet."""
 
     def __init__(self, graph: ir.Graph) -> None:
         ports = graph.inputs + graph.outputs
-        self._taken = {name for op in graph.ops for name in (op.name, op.output.name)}
-        self._taken |= {name for port in ports for name in (port.name, port.tensor.name)}
-
-    def fresh(self, wanted: str) -> str:
-        name, count = wanted, 1
-        while name in self._taken:
-            count += 1
-            name = f"{wanted}_{count}"
-        self._taken.add(name)
-        return name
+        taken = [name for op in graph.ops for name in (op.name, op.output.name)]
+        super().__init__(taken + [name for port in ports for name in (port.name, port.tensor.name)])
 
     def variant(self, tensor: ir.Tensor, role: str, shape: tuple[int, ...]) -> ir.Tensor:
         """A new tensor with the same range."""
@@ -40,11 +33,6 @@ class Names:
         return self.move(source, including(output, fill) if index.min() < 0 else output, index, fill)
 
 
-def positions(shape: tuple[int, ...]) -> Array:
-    """The index of a Rearrange that moves nothing."""
-    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
-
-
 def is_permutation(index: Array, source_shape: tuple[int, ...]) -> bool:
     return np.array_equal(np.sort(index, None), positions(source_shape).ravel())
 
@@ -58,11 +46,7 @@ def including(tensor: ir.Tensor, code: int) -> ir.Tensor:
 
 
 def without_dead_ops(graph: ir.Graph) -> ir.Graph:
-    needed = {port.tensor for port in graph.outputs}
-    for op in reversed(graph.ops):
-        if op.output in needed:
-            needed.update(op.inputs)
-    return replace(graph, ops=tuple(op for op in graph.ops if op.output in needed))
+    return replace(graph, ops=tuple(ir.needed_ops(graph.ops, (port.tensor for port in graph.outputs))))
 
 
 def channelwise(op: ir.SumPool | ir.Rescale) -> ir.Conv:

@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from npucc import ir
+from npucc.ir import positions
 from npucc.npu.channels import pad_channels
-from npucc.npu.editing import Names, channelwise, positions
+from npucc.npu.editing import Editor, channelwise
 from npucc.npu.form import offset_scale_shift, padding, signed_bits
 from npucc.npu.layers import is_channelwise, is_matrix_product, layer_type
 from npucc.npu.rules import LEAST_GLOBAL_AREA, MAX_POOL_SIDE
@@ -23,7 +24,7 @@ _MOST_GROUPS_MERGED = 4
 def legalise(graph: ir.Graph) -> ir.Graph:
     """The same function between the same ports. Written out, every convolution is 2-D."""
     graph = replace(graph, probes={})
-    names = Names(graph)
+    editor = Editor(graph)
     for rewrite in (
         _plain_convolution,
         _stand_upright,
@@ -33,36 +34,36 @@ def legalise(graph: ir.Graph) -> ir.Graph:
         _subsample_first,
         _avoid_zero_shift,
     ):
-        graph = replace(graph, ops=tuple(new for op in graph.ops for new in rewrite(op, names)))
-    return pad_channels(graph, names)
+        graph = replace(graph, ops=tuple(new for op in graph.ops for new in rewrite(op, editor)))
+    return pad_channels(graph, editor)
 
 
-def _plain_convolution(op: ir.Op, names: Names) -> list[ir.Op]:
+def _plain_convolution(op: ir.Op, editor: Editor) -> list[ir.Op]:
     """The IR holds a ConvTranspose, or a MatMul on several rows, as a Conv: it is written as one."""
     if isinstance(op, ir.Conv) and not (is_matrix_product(op) and op.is_dense):
         return [replace(op, source="Conv")]
     return [op]
 
 
-def _stand_upright(op: ir.Op, names: Names) -> list[ir.Op]:
+def _stand_upright(op: ir.Op, editor: Editor) -> list[ir.Op]:
     """A 1xK layer on a single row becomes Kx1, which is the direction that the NPU leaves free."""
     if not isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
         return [op]
     source, window = op.inputs[0], op.window
     if not (source.shape.rows == op.output.shape.rows == window.kernel[0] == 1 < source.shape.columns):
         return [op]
-    before = names.moved(source, "upright", positions(source.shape).swapaxes(0, 1))
-    output = names.variant(op.output, "upright", (op.output.shape.columns, 1, op.output.shape.channels))
+    before = editor.moved(source, "upright", positions(source.shape).swapaxes(0, 1))
+    output = editor.variant(op.output, "upright", (op.output.shape.columns, 1, op.output.shape.channels))
     turned = ir.Window(window.kernel[::-1], (window.stride[1], 1), (window.dilation[1], 1), window.pad[::-1])
     upright = replace(op, inputs=(before.output,), output=output, window=turned)
     if isinstance(upright, ir.Conv):
         upright = replace(upright, weights=upright.weights.swapaxes(1, 2))
     if isinstance(upright, ir.SumPool) and upright.boost is not None:
         upright = replace(upright, boost=upright.boost.T)
-    return [before, upright, names.move(output, op.output, positions(op.output.shape))]
+    return [before, upright, editor.move(output, op.output, positions(op.output.shape))]
 
 
-def _split_max_pool(op: ir.Op, names: Names) -> list[ir.Op]:
+def _split_max_pool(op: ir.Op, editor: Editor) -> list[ir.Op]:
     """A large window's maximum is the maximum of its columns' maxima."""
     if not isinstance(op, ir.MaxPool) or min(op.window.kernel) == 1 or max(op.window.kernel) <= MAX_POOL_SIDE:
         return [op]
@@ -73,14 +74,14 @@ def _split_max_pool(op: ir.Op, names: Names) -> list[ir.Op]:
     across = ir.Window(
         (1, window.kernel[1]), (1, window.stride[1]), (1, window.dilation[1]), (0, window.pad[1])
     )
-    middle = names.variant(source, "columns", (op.output.shape.rows, *source.shape[1:]))
+    middle = editor.variant(source, "columns", (op.output.shape.rows, *source.shape[1:]))
     return [
-        replace(op, name=names.fresh(f"{op.name}/columns"), output=middle, window=down),
+        replace(op, name=editor.fresh(f"{op.name}/columns"), output=middle, window=down),
         replace(op, inputs=(middle,), window=across),
     ]
 
 
-def _pool_as_depthwise(op: ir.Op, names: Names) -> list[ir.Op]:
+def _pool_as_depthwise(op: ir.Op, editor: Editor) -> list[ir.Op]:
     """Mends a tiny global pool, a shift of 0 (weights can double), and a dilation, which opset 18 lacks."""
     if not isinstance(op, ir.SumPool) or op.boost is not None or (op.zero_point and any(padding(op))):
         return [op]
@@ -88,7 +89,7 @@ def _pool_as_depthwise(op: ir.Op, names: Names) -> list[ir.Op]:
     return [channelwise(op) if too_small or _never_shifts(op) or op.window.dilation != (1, 1) else op]
 
 
-def _merge_groups(op: ir.Op, names: Names) -> list[ir.Op]:
+def _merge_groups(op: ir.Op, editor: Editor) -> list[ir.Op]:
     """A few groups become one, with weights of 0 between them."""
     if not isinstance(op, ir.Conv) or not 1 < op.groups <= _MOST_GROUPS_MERGED or is_channelwise(op):
         return [op]
@@ -97,18 +98,18 @@ def _merge_groups(op: ir.Op, names: Names) -> list[ir.Op]:
     return [replace(op, weights=np.concatenate(blocks, axis=3), groups=1)]
 
 
-def _subsample_first(op: ir.Op, names: Names) -> list[ir.Op]:
+def _subsample_first(op: ir.Op, editor: Editor) -> list[ir.Op]:
     """A 1x1 convolution cannot stride, so the CPU picks the positions that it reads."""
     if not isinstance(op, ir.Conv) or layer_type(op) != "PWCONV" or op.window.stride == (1, 1):
         return [op]
     if any(padding(op)):
         return [op]
     source, (down, across), (rows, columns, _) = op.inputs[0], op.window.stride, op.output.shape
-    picked = names.moved(source, "strided", positions(source.shape)[::down, ::across][:rows, :columns])
+    picked = editor.moved(source, "strided", positions(source.shape)[::down, ::across][:rows, :columns])
     return [picked, replace(op, inputs=(picked.output,), window=ir.Window())]
 
 
-def _avoid_zero_shift(op: ir.Op, names: Names) -> list[ir.Op]:
+def _avoid_zero_shift(op: ir.Op, editor: Editor) -> list[ir.Op]:
     """Channels whose weights have a bit to spare get twice the weights and half the scale."""
     if not isinstance(op, ir.Conv) or not _never_shifts(op):
         return [op]

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from npucc.ir import Array
-from npucc.npu.editing import positions
+from npucc.ir import Array, positions
 from npucc.npu.onnx_builder import OnnxBuilder
 
 _MOST_AXES_SEARCHED = 5  # the orders of n axes number n factorial

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 from npucc import ir
-from npucc.npu.editing import Names
+from npucc.ir.names import Names
 
 # What TI's exporter writes.
 _OPSET = 18

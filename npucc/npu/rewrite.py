@@ -10,9 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from npucc import interpreter, ir, passes
-from npucc.ir import Array
+from npucc.ir import Array, positions
 from npucc.npu import constants
-from npucc.npu.editing import Names, channelwise, positions
+from npucc.npu.editing import Editor, channelwise
 from npucc.npu.form import padding
 from npucc.npu.frames import Frame, choose_frame, find_needs, lifts_clamp, line, shared_line
 from npucc.npu.straighten import straighten
@@ -36,7 +36,7 @@ class _Rewriter:
 
     def __init__(self, source: ir.Graph, samples: Sequence[Array]) -> None:
         self.ops: list[ir.Op] = []
-        self._names = Names(source)
+        self._editor = Editor(source)
         self._source_values = interpreter.trace(source, samples)
         self._needs = find_needs(source, self._source_values)
         self._values = {port.tensor: self._source_values[port.tensor.name] for port in source.inputs}
@@ -46,7 +46,7 @@ class _Rewriter:
             self._new[given] = given, Frame(1, 0, given.low, given.high)
             if given.dtype != "float32":
                 frame = self._frame(given, 0)
-                output = frame.tensor(self._names.variant(given, "normalised", given.shape))
+                output = frame.tensor(self._editor.variant(given, "normalised", given.shape))
                 self._new[given] = self._convert(given, output, frame), frame
 
     def add(self, op: ir.Op) -> None:
@@ -66,7 +66,7 @@ class _Rewriter:
         wanted, (tensor, frame) = port.tensor, self._new[port.tensor]
         if tensor == wanted and (wanted.dtype == "float32" or frame[:2] == (1, 0)):
             return port
-        restored = self._names.variant(wanted, "restored", wanted.shape)
+        restored = self._editor.variant(wanted, "restored", wanted.shape)
         return replace(port, tensor=self._convert(wanted, restored, Frame(1, 0, wanted.low, wanted.high)))
 
     def _emit(self, op: ir.Op) -> ir.Tensor:
@@ -78,7 +78,7 @@ class _Rewriter:
         """A source tensor in another frame, by the CPU."""
         tensor, frame = self._new[source]
         requant = constants.conversion(source.shape.channels, frame, wanted)
-        name = self._names.fresh(f"{output.name}/rescale")
+        name = self._editor.fresh(f"{output.name}/rescale")
         return self._emit(ir.Rescale(name=name, inputs=(tensor,), output=output, requant=requant))
 
     def _frame(self, tensor: ir.Tensor, zero_point: float) -> Frame:
@@ -102,10 +102,10 @@ class _Rewriter:
             ones = (Fraction(1),) * tensor.shape.channels
             zero_point = op.requant.zero_point
             same = replace(op.requant, scale=ones, offset=(Fraction(-zero_point),) * len(ones))
-            name = self._names.fresh(f"{op.name}/clamp")
+            name = self._editor.fresh(f"{op.name}/clamp")
             clamp = channelwise(ir.Rescale(name=name, inputs=(op.output,), output=op.output, requant=same))
             new, frame = self._conv(clamp, tensor, frame)
-            output = frame.tensor(self._names.variant(tensor, "clamped", tensor.shape))
+            output = frame.tensor(self._editor.variant(tensor, "clamped", tensor.shape))
             self._new[op.output] = self._emit(replace(new, output=output)), frame
 
     def _translate(self, op: ir.Op) -> tuple[ir.Op, Frame]:
@@ -166,7 +166,7 @@ class _Rewriter:
         if fill and any(padding(op)):
             margins = [(top, bottom), (left, right), (0, 0)]
             index = np.pad(positions(tensor.shape), margins, constant_values=-1)
-            tensor = self._emit(self._names.moved(tensor, "padded", index, fill))
+            tensor = self._emit(self._editor.moved(tensor, "padded", index, fill))
             op = replace(op, window=replace(op.window, pad=(0, 0)))
         return replace(op, inputs=(tensor,))
 
@@ -180,7 +180,7 @@ class _Rewriter:
             part = self._new[source][0]
             if not np.allclose(given, frame):
                 part = self._convert(
-                    source, frame.tensor(self._names.variant(part, "joined", part.shape)), frame
+                    source, frame.tensor(self._editor.variant(part, "joined", part.shape)), frame
                 )
             parts.append(part)
         return replace(op, inputs=tuple(parts)), frame

@@ -8,7 +8,8 @@ from fractions import Fraction
 import numpy as np
 
 from npucc import ir
-from npucc.npu.editing import Names, is_permutation, positions
+from npucc.ir import positions
+from npucc.npu.editing import Editor, is_permutation
 from npucc.npu.frames import line, shared_line
 
 _FEWEST_POINTS = 8
@@ -78,5 +79,5 @@ def _fold_into_input(graph: ir.Graph, stage: ir.Quantize) -> ir.Graph:
                 zero_point=op.requant.zero_point,
             )
             rest = (other for other in graph.ops if other is not stage and other not in passed)
-            return replace(graph, ops=(folded, Names(graph).move(output, tensor, where), *rest))
+            return replace(graph, ops=(folded, Editor(graph).move(output, tensor, where), *rest))
     return graph

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 
 from npucc import ir, passes
 from npucc.errors import refusal
-from npucc.ir import Array
-from npucc.npu.editing import Names, is_permutation, positions
+from npucc.ir import Array, positions
+from npucc.npu.editing import Editor, is_permutation
 from npucc.npu.form import first_form_fault, offset_scale_shift, padding, softmax_input_step, with_whole_gains
 from npucc.npu.layers import layer_type
 from npucc.npu.movement import View, realise
@@ -57,7 +57,7 @@ def _spread(values: ArrayLike, tensor: ir.Tensor, layout: Array) -> Array:
 class _Writer:
     def __init__(self, graph: ir.Graph) -> None:
         self._graph = graph
-        self._onnx = OnnxBuilder(Names(graph))
+        self._onnx = OnnxBuilder(Editor(graph))
         self._output_shapes = {port.tensor: port.shape for port in graph.outputs}
         self._views: dict[ir.Tensor, View] = {}
         for port in graph.inputs:

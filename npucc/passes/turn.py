@@ -19,7 +19,7 @@ def turn(graph: ir.Graph) -> ir.Graph:
         return replace(tensor, name=name, shape=ir.Shape(columns, rows, channels))
 
     def transpose(source: ir.Tensor, result: ir.Tensor) -> ir.Rearrange:
-        index = _positions(source).swapaxes(0, 1)
+        index = ir.positions(source.shape).swapaxes(0, 1)
         return ir.Rearrange(name=f"{result.name} (view)", inputs=(source,), output=result, index=index)
 
     ops = (
@@ -31,10 +31,6 @@ def turn(graph: ir.Graph) -> ir.Graph:
         *(transpose(turned(port.tensor), port.tensor) for port in graph.outputs),
     )
     return replace(graph, ops=ops, probes={})
-
-
-def _positions(tensor: ir.Tensor) -> ir.Array:
-    return np.arange(tensor.shape.size).reshape(tensor.shape)
 
 
 def _turn(op: ir.Op) -> ir.Op:
@@ -56,7 +52,7 @@ def _turn(op: ir.Op) -> ir.Op:
         case ir.Constant():
             return replace(op, values=op.values.swapaxes(0, 1))
         case ir.Rearrange():
-            new_position = np.argsort(_positions(op.inputs[0]).swapaxes(0, 1), axis=None)
+            new_position = np.argsort(ir.positions(op.inputs[0].shape).swapaxes(0, 1), axis=None)
             return replace(op, index=np.where(op.index < 0, -1, new_position[op.index]).swapaxes(0, 1))
         case ir.Quantize() | ir.Dequantize():
             steps = (replace(step, constant=step.constant.swapaxes(0, 1)) for step in op.steps)

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from npucc import ir
-from npucc.npu.editing import positions
+from npucc.ir import positions
 
 
 class Chain:

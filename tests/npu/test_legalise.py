@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from npucc import frontend, interpreter, ir, npu, passes
+from npucc.ir import positions
 from npucc.ir.verifier import verify
-from npucc.npu.editing import positions
 from npucc.npu.legalise import legalise
 from npucc.npu.writer import write_onnx
 from npucc.oracle import Oracle

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from npucc import ir
-from npucc.npu.editing import Names, positions
+from npucc.ir import positions
+from npucc.npu.editing import Editor
 from npucc.npu.movement import View, realise
 from npucc.npu.onnx_builder import OnnxBuilder
 from npucc.oracle import Oracle
@@ -37,7 +38,7 @@ def port(name, shape):
 )
 def test_an_index_is_written_with_the_plainest_nodes(index, operators):
     given, made = port("x", SHAPE), port("y", index.shape)
-    builder = OnnxBuilder(Names(ir.Graph((given,), (), (made,))))
+    builder = OnnxBuilder(Editor(ir.Graph((given,), (), (made,))))
     model = builder.model([given], {made: realise(builder, View("x", SHAPE, index, fill=-7))})
     assert [node.op_type for node in model.graph.node] == operators.split()
     (found,) = Oracle(model).outputs([ALL[None] + 100])

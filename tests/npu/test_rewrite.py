@@ -8,7 +8,7 @@ import pytest
 
 from npucc import frontend, interpreter, ir, npu, passes
 from npucc.errors import NpuccError
-from npucc.npu.editing import positions
+from npucc.ir import positions
 from npucc.oracle import Oracle
 from npucc.stimuli import generated_inputs
 from tests.npu.graphs import Chain, requant

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from npucc import ir, npu
-from npucc.npu.editing import positions
+from npucc.ir import positions
 from npucc.npu.rules import RULES, rules_table
 from tests.models import ROOT
 from tests.npu.graphs import Chain, requant

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from npucc.frontend import layout, limits
-from npucc.frontend.builder import Builder, positions
+from npucc.frontend.builder import Builder
 from npucc.frontend.meanings import Table, condense
 from npucc.frontend.rounding import tabulate
 from npucc.frontend.unsupported import Unsupported
 from npucc.frontend.values import Activation, Constant
-from npucc.ir import Array
+from npucc.ir import Array, positions
 
 
 def per_channel(builder: Builder, view: Activation, operand: Array) -> tuple[Activation, Array]:

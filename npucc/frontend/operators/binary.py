@@ -11,14 +11,14 @@ import numpy as np
 
 from npucc import ir
 from npucc.frontend import layout, limits
-from npucc.frontend.builder import Builder, positions
+from npucc.frontend.builder import Builder
 from npucc.frontend.meanings import Line, condense, fractions
 from npucc.frontend.node import Node
 from npucc.frontend.operators.tables import is_a_function, pointwise
 from npucc.frontend.rounding import settle
 from npucc.frontend.unsupported import unquantised
 from npucc.frontend.values import Activation
-from npucc.ir import Array
+from npucc.ir import Array, positions
 
 
 def _aligned(node: Node, a: Activation, b: Activation) -> tuple[Array, list[tuple[ir.Tensor, Line]]]:

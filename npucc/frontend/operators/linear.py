@@ -10,7 +10,7 @@ import numpy as np
 
 from npucc import ir
 from npucc.frontend import layout, limits
-from npucc.frontend.builder import Builder, positions
+from npucc.frontend.builder import Builder
 from npucc.frontend.meanings import Line, condense, fractions
 from npucc.frontend.node import Node
 from npucc.frontend.operators import affine, arithmetic, windows
@@ -18,7 +18,7 @@ from npucc.frontend.operators.windows import Axis
 from npucc.frontend.rounding import settle
 from npucc.frontend.unsupported import Unsupported, malformed, unquantised
 from npucc.frontend.values import Activation, Constant, Value, View, moved
-from npucc.ir import Array
+from npucc.ir import Array, positions
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ def _phases(size: int, kernel: int, stride: int, dilation: int, before: int, out
     taps[phase, length - 1 - delay] = np.arange(kernel)
     first, last = min(before // stride, length - 1), (before + outputs - 1) // stride
     axis = Axis(size, length, before=length - 1 - first, after=last + 1 - size)
-    return _Phases(axis, stride, taps, positions((outputs,)) + before - first * stride)
+    return _Phases(axis, stride, taps, positions(limits.checked_shape([outputs])) + before - first * stride)
 
 
 def _transposed_axes(node: Node, stored: ir.Shape, kernel: tuple[int, ...]) -> list[_Phases]:

@@ -11,13 +11,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from npucc.frontend import layout, limits
-from npucc.frontend.builder import positions
 from npucc.frontend.joining import join
 from npucc.frontend.node import Node
 from npucc.frontend.rounding import settle
 from npucc.frontend.unsupported import Unsupported, malformed, unquantised
 from npucc.frontend.values import Activation, Constant, FloatInput, Joined, Value, View, moved
-from npucc.ir import Array
+from npucc.ir import Array, positions
 
 
 def move(node: Node, function: Callable[[Array], Array]) -> Constant | View:

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from npucc import ir
 from npucc.frontend import layout
-from npucc.frontend.builder import is_identity, positions
+from npucc.frontend.builder import is_identity
 from npucc.frontend.meanings import Line, Table, condense, fractions
 from npucc.frontend.node import Node
 from npucc.frontend.operators import affine, arithmetic, windows
@@ -19,7 +19,7 @@ from npucc.frontend.operators.windows import Axis
 from npucc.frontend.rounding import Grid, clamp_codes, round_to, settle
 from npucc.frontend.unsupported import Unsupported, malformed, unquantised
 from npucc.frontend.values import Activation, Value
-from npucc.ir import Array
+from npucc.ir import Array, positions
 
 
 def _windowed(node: Node, view: Activation) -> tuple[Activation, tuple[Axis, Axis]]:
