@@ -5,6 +5,7 @@ struct npucc_lines {
     uint32_t *words; /* where the first line goes */
     int32_t start;   /* the first row, in bytes from `end` */
     uint32_t shape;  /* bit 0: a lone row first; bit 1: an odd number of pairs; bit 2: a lone row at `end` */
+    int32_t uses;    /* output channels until the next input channel is due */
 };
 
 /* What differs between depthwise layers that share their code. Distances are in bytes. */

@@ -34,6 +34,7 @@ NPUCC_PACK void npucc_pair_places(
     const void *a, const void *b, uint32_t flip, uint32_t centre, uint32_t *out, int32_t stride)
 {
     const uint32_t lower = *(const npucc_word_t *)a ^ flip, upper = *(const npucc_word_t *)b ^ flip;
-    npucc_spread((lower & 0xffff) | upper << 16, centre, out, stride);
-    npucc_spread(lower >> 16 | upper >> 16 << 16, centre, out + 2 * stride, stride);
+    const uint32_t crossed = (uint16_t)(lower >> 16 ^ upper); /* swaps two halves without another constant */
+    npucc_spread(lower ^ crossed << 16, centre, out, stride);
+    npucc_spread(upper ^ crossed, centre, out + 2 * stride, stride);
 }

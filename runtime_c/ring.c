@@ -1,24 +1,25 @@
-/* A layer's rows from earlier frames: one entry for each frame, and the newest at `*newest`. */
+/* A layer's rows from earlier frames: one entry for each frame, and the oldest at `*oldest`. */
 struct ring {
     uint8_t *entries;
-    int32_t *newest;
+    int32_t *oldest;
     int32_t count;
     int32_t entry_bytes;
 };
 
+/* Replaces the oldest entry. */
 static void remember(const struct ring *ring, const uint8_t *rows)
 {
-    int32_t slot = *ring->newest + 1;
-    *ring->newest = slot = slot == ring->count ? 0 : slot;
+    const int32_t slot = *ring->oldest;
+    *ring->oldest = slot + 1 < ring->count ? slot + 1 : 0;
     move_down(ring->entries + slot * ring->entry_bytes, rows, (uint32_t)ring->entry_bytes);
 }
 
-/* The first entry is `age` frames old, and each of the others `stride` frames younger. */
+/* The first entry is the `age`-th newest, and each of the others `stride` newer than the one before. */
 static void recall(const struct ring *ring, uint8_t *rows, int32_t count, int32_t age, int32_t stride)
 {
-    for (; count > 0; count--, age -= stride, rows += ring->entry_bytes) {
-        int32_t slot = *ring->newest - age;
-        slot += slot < 0 ? ring->count : 0;
-        move_down(rows, ring->entries + slot * ring->entry_bytes, (uint32_t)ring->entry_bytes);
+    const int32_t size = ring->entry_bytes, whole = ring->count * size, step = stride * size;
+    const uint8_t *const entries = ring->entries;
+    for (int32_t at = (*ring->oldest - age) * size; count > 0; count--, at += step, rows += size) {
+        move_down(rows, entries + (at < 0 ? at + whole : at), (uint32_t)size);
     }
 }

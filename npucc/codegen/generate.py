@@ -8,6 +8,7 @@ from dataclasses import replace
 from npucc import ir, passes
 from npucc.codegen.calls import kernels_of
 from npucc.codegen.emission import Run, library_files
+from npucc.codegen.hopeless import require_hope_of_flash, require_hope_of_ram
 from npucc.codegen.lowering import lower
 from npucc.codegen.policy import policy_for
 from npucc.codegen.program import Program, Region
@@ -21,6 +22,7 @@ from npucc.options import Goal
 
 def generate(graph: ir.Graph, goal: Goal) -> Program:
     """The best program within the goal's budgets or, if there is none, the one that comes closest."""
+    require_hope_of_flash(graph, goal)
     prefix = f"tvmgen_{goal.name}"
     graph = passes.crop_unread(passes.tables_after_views(graph))
     if goal.stream:
@@ -35,6 +37,7 @@ def generate(graph: ir.Graph, goal: Goal) -> Program:
     if push:  # the two share the arena, and a streaming program should not pay for `run`
         policy = replace(policy, arena=push.plan.arena_bytes)
     plan = best_plan(best_order(stages), policy)
+    require_hope_of_ram(plan, goal)
 
     order = list(dict.fromkeys(step.stage for step in plan.steps if isinstance(step, Call)))
     kernels, live = kernels_of(plan), _live_bytes(plan)

@@ -6,7 +6,8 @@ Each layer is an external C function that computes output rows `first` to `first
 
 There is one input pointer for each of the op's inputs. It points to the first row that the call reads
 (`rows_read(...).start`), and `output` to row `first`. A kernel touches no other rows, so whole layers,
-in-place layers, line buffers and streaming are only different lists of calls. `scratch` is word-aligned.
+in-place layers, line buffers and streaming are only different lists of calls. `scratch` is word-aligned,
+and `count` is at least 1.
 
 A kernel that `accumulates` (a global pool) counts `first` and `count` in input rows. It is called for
 all of them in order, keeps its sums in `scratch` between calls, and writes `output` in the last one.

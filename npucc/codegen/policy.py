@@ -12,7 +12,8 @@ from npucc.options import Goal, Optimize
 KB = 1024
 _OWN_STACK = 32  # of the run function
 _OWN_FLASH = 200
-_CODE_ALLOWANCE = 12 * KB  # beside one byte a weight; CMSIS-NN's kernels take about as much
+# "About one byte a weight": that, each channel's constants, and about the code that CMSIS-NN's kernels take.
+_BYTES_A_WEIGHT, _CODE_ALLOWANCE = 1.2, 12 * KB
 
 _RAM_WEIGHT: dict[Optimize, float] = {"balanced": 0.1, "speed": 0.003, "size": 0.1, "ram": 12}
 _FLASH_WORTH: dict[Optimize, float] = {"balanced": 60 * KB, "speed": 200 * KB, "size": 0.01, "ram": 60 * KB}
@@ -20,7 +21,9 @@ _FLASH_WORTH: dict[Optimize, float] = {"balanced": 60 * KB, "speed": 200 * KB, "
 
 def policy_for(stages: Sequence[LayerStage], goal: Goal) -> Policy:
     weights = sum(stage.op.weights.size for stage in stages if isinstance(stage.op, ir.Conv))
-    allowance = {"speed": goal.flash, "size": 0}.get(goal.optimize, weights + _CODE_ALLOWANCE)
+    allowance = {"speed": goal.flash, "size": 0}.get(
+        goal.optimize, _BYTES_A_WEIGHT * weights + _CODE_ALLOWANCE
+    )
     return Policy(
         arena=goal.ram - stack_estimate(stages),
         flash=goal.flash - _OWN_FLASH,

@@ -30,7 +30,7 @@ class Push:
     def rings(self) -> Iterator[tuple[str, LayerStage, Ring]]:
         for number, stage in enumerate(self.stages):
             for ring in self.streaming.rings.get(stage, ()):
-                yield f"{'interior' if ring.rows.start else 'leading'}_rows{number}", stage, ring
+                yield f"{'leading' if ring.is_leading else 'interior'}_rows{number}", stage, ring
 
 
 def push_statements(push: Push, names: Mapping[Store | None, str]) -> tuple[list[Statement], list[Statement]]:
@@ -59,7 +59,7 @@ def _for_rows(push: Push, call: Call, rows: range) -> Call:
         before, after = (operand.extent(stage.reads(number, given)).start for given in (call.rows, rows))
         if operand.store is push.frames:
             is_early = any(
-                rows == ring.rows for ring in push.streaming.rings.get(stage, ()) if not ring.rows.start
+                rows == ring.rows for ring in push.streaming.rings.get(stage, ()) if ring.is_leading
             )
             newest = stage.needs(number, rows).stop if is_early else push.frames.rows
             after -= (newest - push.streaming.frames_kept) * push.frames.row_bytes
@@ -75,11 +75,12 @@ def _ring_traffic(push: Push, call: Call) -> Iterator[Statement]:
         if stage is push.stages[call.stage]:
             row_bytes = stage.output.stride
             top = push.plan.resolve(call.output)[1] - call.rows.start * row_bytes
-            yield Statement("remember", (f"&{name}", "arena"), (0, top + ring.rows.start * row_bytes))
-            for row, *numbers in ring.recalls:
-                yield Statement(
-                    "recall", (f"&{name}", "arena", "", "", ""), (0, top + row * row_bytes, *numbers)
-                )
+            remember = Statement("remember", (f"&{name}", "arena"), (0, top + ring.rows.start * row_bytes))
+            recalls = [
+                Statement("recall", (f"&{name}", "arena", "", "", ""), (0, top + row * row_bytes, *numbers))
+                for row, *numbers in ring.recalls
+            ]
+            yield from [remember, *recalls] if ring.is_leading else [*recalls, remember]
 
 
 def push_values(push: Push) -> dict[str, object]:

@@ -25,7 +25,7 @@ _DEEPEST = 40  # layers considered for caching, which bounds the search
 
 
 class Recall(NamedTuple):
-    """`entries` go to the rows from `row` on. The first is `age` frames old, each next `stride` less."""
+    """`entries` go to the rows from `row` on: the `age`-th newest, then every `stride`-th after it."""
 
     row: int
     entries: int
@@ -34,14 +34,21 @@ class Recall(NamedTuple):
 
 
 class Ring(NamedTuple):
-    """At each frame, `rows` of a stage's output are its newest entry."""
+    """At each frame, `rows` of a stage's output become its newest entry.
+
+    Recalls come before that, unless they replace those very rows, as for a first layer's leading rows.
+    """
 
     rows: range
     recalls: tuple[Recall, ...]
 
     @property
+    def is_leading(self) -> bool:
+        return self.recalls[0].row == self.rows.start
+
+    @property
     def entries(self) -> int:
-        return max(recall.age for recall in self.recalls) + 1
+        return max(recall.age for recall in self.recalls)
 
 
 @dataclass(frozen=True)
@@ -186,7 +193,7 @@ class Window:
                 frames = stage.needs(0, rows)
                 if rows.start == 0 and rows.stop < self._interior[stage.output.store].rows.stop:
                     kept = max(kept, frames.stop)
-                    delays[stage] = Ring(rows, (Recall(0, 1, window - frames.stop, 0),))
+                    delays[stage] = Ring(rows, (Recall(0, 1, window - frames.stop + 1, 0),))
                 else:
                     kept = max(kept, window - frames.start)
         waiting = sum(r.entries * len(r.rows) * stage.output.store.row_bytes for stage, r in delays.items())

@@ -67,7 +67,7 @@ def assign_views(
 ) -> tuple[dict[ir.Tensor, View], list[ir.Op]]:
     """Every tensor's view, and the ops that are left to compute.
 
-    `arriving` gives inputs that lie in another order than the port's: their store and each element's position.
+    `arriving` has the store, and each element's position, of inputs that do not lie in their port's order.
     """
     ports = [port.tensor for port in (*graph.inputs, *graph.outputs)]
     constants = [op.output for op in graph.ops if isinstance(op, ir.Constant)]

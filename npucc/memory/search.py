@@ -22,24 +22,27 @@ from npucc.memory.steps import unroll
 
 _SHRINK = 0.95  # from one arena size to the next
 _MOST_PLACED = 6
+_MOVE_FLASH = 160  # of the copying routines
 _SMALL_RAM = 2048  # below this, a share of the RAM is few bytes and counts for less
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Budgets in bytes, and what a byte is worth.
-
-    One per cent more RAM must save `ram_weight` per cent of the time, and `flash_worth` bytes of flash all of it.
-    """
+    """Budgets in bytes, and what a byte is worth in time."""
 
     arena: int
     flash: int
-    ram_weight: float
-    flash_worth: float
-    flash_allowance: float = 0  # up to this size, flash is spent on any gain
+    ram_weight: float  # the per cent of the time that one per cent more RAM must save
+    flash_worth: float  # each byte must save one part in this many of the time
+    flash_allowance: float = 0  # but up to this size, flash is spent on almost any gain
 
-    def badness(self, cycles: float, ram: int) -> float:
-        return math.log(cycles + 1) + self.ram_weight * math.log(ram + _SMALL_RAM)
+    def badness(self, cycles: float, ram: int, flash: int = 0) -> float:
+        over_allowance = max(flash - self.flash_allowance, 0)
+        return (
+            math.log(cycles + 1)
+            + self.ram_weight * math.log(ram + _SMALL_RAM)
+            + over_allowance / self.flash_worth
+        )
 
 
 class _Draft(NamedTuple):
@@ -47,14 +50,15 @@ class _Draft(NamedTuple):
     picks: list[Offer]
     arena: int
     cycles: float
+    flash: int
 
 
 def best_plan(network: Network, policy: Policy) -> Plan:
     """The best plan within the policy's budgets or, if there is none, the one that comes closest."""
 
     def rank(arena_bytes: int, draft: _Draft) -> tuple[float, ...]:
-        over_flash = max(total_flash(draft.picks) - policy.flash, 0)
-        return max(arena_bytes - policy.arena, 0), over_flash, policy.badness(draft.cycles, arena_bytes)
+        overshoots = max(arena_bytes - policy.arena, 0), max(draft.flash - policy.flash, 0)
+        return *overshoots, policy.badness(draft.cycles, arena_bytes, draft.flash)
 
     placed: list[tuple[tuple[float, ...], Plan]] = []
     for draft in sorted(_Search(network, policy).drafts(), key=lambda draft: rank(draft.arena, draft)):
@@ -90,9 +94,9 @@ class _Search:
             limit = max(limit, 64) * 1.25
         while draft:
             yield draft
-            if draft.arena <= policy.arena and total_flash(draft.picks) <= policy.flash:
+            if draft.arena <= policy.arena and draft.flash <= policy.flash:
                 best = min(best, policy.badness(draft.cycles, draft.arena))
-            # A smaller arena is slower. It is still drafted for a while, in case this one does not place well.
+            # Smaller arenas only get slower, but some are drafted in case the best one places badly.
             if policy.badness(draft.cycles, 0) > best and draft.arena < 0.8 * policy.arena:
                 return
             draft = self._draft(min(draft.arena * _SHRINK, draft.arena - 1))
@@ -111,7 +115,8 @@ class _Search:
             picks = fastest_within(choices, policy.flash, (price, HIGHEST_PRICE))
         size = max(_needs(offer, resident) for offer, (_, _, resident) in zip(picks, slots, strict=True))
         moving = MOVE_CYCLES_PER_BYTE * sum(segment.moved for segment in segments)
-        return _Draft(segments, picks, size, moving + sum(offer.cycles for offer in picks))
+        flash = total_flash(picks) + _MOVE_FLASH * (moving > 0)
+        return _Draft(segments, picks, size, moving + sum(offer.cycles for offer in picks), flash)
 
     def _shortest_path(self, limit: float) -> list[Segment] | None:
         costs, ends = [0.0], []

@@ -49,7 +49,7 @@ def banded_segments(network: Network, last: int) -> Iterator[Segment]:
 
 
 class _Chain:
-    """A segment that grows backwards. It is measured at its second band, where windows are at their fullest."""
+    """A segment that grows backwards. It is measured at its second band, when its windows are full."""
 
     def __init__(self, network: Network, last: int, band: int, scales: bool) -> None:
         self.network, self.last, self.first, self.band = network, last, last, band

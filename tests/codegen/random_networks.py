@@ -8,7 +8,17 @@ import numpy as np
 from npucc import ir
 from tests.codegen.random_layers import CODES, pick, requantised, tensor
 
-WEIGHTS = [(-127, 127), (-127, 127), (-128, 127), (-60, 60), (-7, 7), (-1, 1), (-140, 115), (0, 255), (-900, 900)]
+WEIGHTS = [
+    (-127, 127),
+    (-127, 127),
+    (-128, 127),
+    (-60, 60),
+    (-7, 7),
+    (-1, 1),
+    (-140, 115),
+    (0, 255),
+    (-900, 900),
+]
 
 
 def sliding(rng, shape, *, keeps_size=False):
@@ -58,7 +68,11 @@ def wide_conv(rng):
 def network(seed):
     """Layers along axis 2 of an NCHW input, with residual branches and one of several heads."""
     rng = np.random.default_rng(seed)
-    rows, columns, channels = int(rng.integers(8, 50)), pick(rng, [1, 1, 1, 3, 6]), pick(rng, [1, 3, 4, 10, 24])
+    rows, columns, channels = (
+        int(rng.integers(8, 50)),
+        pick(rng, [1, 1, 1, 3, 6]),
+        pick(rng, [1, 3, 4, 10, 24]),
+    )
     given = replace(tensor(rng, (channels, rows, columns), pick(rng, CODES[:-1])), name="input")
     index = np.arange(given.shape.size).reshape(given.shape).transpose(1, 2, 0)
     x = replace(given, name="channels last", shape=ir.Shape(*index.shape))
@@ -67,7 +81,9 @@ def network(seed):
         table = rng.integers(x.low, x.high + 1, (1, x.high - x.low + 1))
         ops.append(ir.Lookup(name="table", inputs=(x,), output=replace(x, name="table"), table=table))
     for number in range(rng.integers(1, 7)):
-        ops += pick(rng, [_plain, _plain, _plain, _residual, _max_pool])(rng, ops[-1].output, f"layer{number}")
+        ops += pick(rng, [_plain, _plain, _plain, _residual, _max_pool])(
+            rng, ops[-1].output, f"layer{number}"
+        )
     ops += pick(rng, [_global_pool, _global_pool, _flatten, lambda *_: []])(rng, ops[-1].output)
     result = ops[-1].output
     ports = ir.Port("x", (1, *given.shape), given), ir.Port("y", (1, *result.shape), result)
@@ -100,7 +116,12 @@ def _global_pool(rng, x):
 
 def _flatten(rng, x):
     flat = replace(x, name="flat", shape=ir.Shape(1, 1, x.shape.size))
-    view = ir.Rearrange(name="flat", inputs=(x,), output=flat, index=np.arange(x.shape.size).reshape(flat.shape))
+    view = ir.Rearrange(
+        name="flat", inputs=(x,), output=flat, index=np.arange(x.shape.size).reshape(flat.shape)
+    )
     weights = rng.integers(-127, 128, (3, 1, 1, x.shape.size)).astype(np.int32)
     y = replace(tensor(rng, (1, 1, 3), CODES[0]), name="dense")
-    return [view, requantised(rng, ir.Conv(name="dense", inputs=(flat,), output=y, weights=weights, requant=None))]
+    return [
+        view,
+        requantised(rng, ir.Conv(name="dense", inputs=(flat,), output=y, weights=weights, requant=None)),
+    ]

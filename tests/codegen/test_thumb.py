@@ -46,10 +46,15 @@ def call(core, kernel, codes, rows):
     """With buffers that end where the rows do, so that reading or writing past them faults."""
     layer, op = kernel.layer, kernel.layer.op
     read = codes[rows_read(op, 0, rows)]
-    given, written = positions(layer.inputs[0], read.shape), positions(layer.output, (len(rows), *op.output.shape[1:]))
+    given, written = (
+        positions(layer.inputs[0], read.shape),
+        positions(layer.output, (len(rows), *op.output.shape[1:])),
+    )
     memory = np.zeros(given.max(initial=0) + 1, codes.dtype)
     memory[given] = read
-    source = core.buffer(memory.tobytes(), writable=False, misalign=0 if layer.inputs[0].aligned else codes.itemsize % 4)
+    source = core.buffer(
+        memory.tobytes(), writable=False, misalign=0 if layer.inputs[0].aligned else codes.itemsize % 4
+    )
     size = (int(written.max()) + 1) * op.output.itemsize
     target, scratch = core.buffer(size), core.buffer(kernel.scratch)
     core.poison(scratch, kernel.scratch)
@@ -59,7 +64,9 @@ def call(core, kernel, codes, rows):
 
 def linked(kernels, toolchain="zig"):
     tools = Toolchain.find(toolchain)
-    return tools.link(tools.archive(kernel_files("test", kernels)), [kernel.layer.symbol for kernel in kernels])
+    return tools.link(
+        tools.archive(kernel_files("test", kernels)), [kernel.layer.symbol for kernel in kernels]
+    )
 
 
 def check_kernels(seeds, toolchain):
@@ -83,7 +90,9 @@ def check_kernels(seeds, toolchain):
     return kernels
 
 
-@pytest.mark.parametrize(("first", "toolchain"), [(0, "zig"), (20, "zig"), pytest.param(40, "gcc", marks=needs_gcc)])
+@pytest.mark.parametrize(
+    ("first", "toolchain"), [(0, "zig"), (20, "zig"), pytest.param(40, "gcc", marks=needs_gcc)]
+)
 def test_kernels_equal_the_interpreter(first, toolchain):
     kernels = check_kernels(range(first, first + 20), toolchain)
     assert len({kernel.method for kernel in kernels}) >= 6
@@ -93,8 +102,12 @@ def usual_layer(rng, shape, kernel, outputs, groups):
     x, y = (random_layers.tensor(rng, (*shape[:2], channels), (0, 255)) for channels in (shape[2], outputs))
     weights = rng.normal(0, 40, (outputs, *kernel, shape[2] // groups)).clip(-127, 127).astype(np.int32)
     window = ir.Window(kernel, pad=(kernel[0] // 2, kernel[1] // 2))
-    op = ir.Conv(name="conv", inputs=(x,), output=y, weights=weights, requant=None, window=window, groups=groups)
-    return Layer(requantised(rng, op), "conv", (Layout.packed(x, in_arena=True),), Layout.packed(y, in_arena=True))
+    op = ir.Conv(
+        name="conv", inputs=(x,), output=y, weights=weights, requant=None, window=window, groups=groups
+    )
+    return Layer(
+        requantised(rng, op), "conv", (Layout.packed(x, in_arena=True),), Layout.packed(y, in_arena=True)
+    )
 
 
 @pytest.mark.parametrize(

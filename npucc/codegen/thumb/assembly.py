@@ -40,6 +40,13 @@ class Code:
         self.size += other.size
         self.cycles += times * other.cycles
 
+    def step_over(self, aside: Code, frame: Frame) -> None:
+        """Place a side path here, out of the main path's way."""
+        if aside.size:
+            self.branch("", f"{(past := frame.new_label())}f")
+            self.include(aside, 0)
+            self.label(past)
+
     def note(self, text: str) -> None:
         self.lines.append(f"    /* {text} */")
 

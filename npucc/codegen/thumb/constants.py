@@ -13,7 +13,7 @@ _SHORT_BIAS = 1 << 23
 Choice = tuple[Finish, list[list[int]], dict[int, tuple[int, ...]]]
 
 
-def choose_finish(op: ir.Conv, corrections: Sequence[int], prefix: str) -> Choice:
+def choose_finish(op: ir.Conv, corrections: Sequence[int], prefix: str, *, short: bool) -> Choice:
     """The layer's finish, each channel's constants, and the slow form's records.
 
     A kernel's sums fall short of the op's by `corrections`.
@@ -23,8 +23,8 @@ def choose_finish(op: ir.Conv, corrections: Sequence[int], prefix: str) -> Choic
     if shifts := _shift_finish(op, forms, stairs, corrections):
         return shifts
     splits = [form if isinstance(form, requant.Split) else None for form in forms.channels]
-    if short := _short_constants(splits, corrections, op.requant.low):
-        return finishes.ShortSplitFinish(*limits), short, {}
+    if short and (packed_constants := _short_constants(splits, corrections, op.requant.low)):
+        return finishes.ShortSplitFinish(*limits), packed_constants, {}
     if op.output.itemsize == 1 and not all(splits) and (fine := _fine_constants(stairs, corrections)):
         return finishes.FineSplitFinish(*limits), fine, {}
 

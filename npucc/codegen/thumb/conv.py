@@ -13,9 +13,9 @@ from npucc.codegen.kernel import Kernel, Layer
 from npucc.codegen.thumb.driver import Driver
 from npucc.codegen.thumb.parts import Parts, Records
 from npucc.codegen.thumb.patches import Pairing, Patches, patches_of
-from npucc.codegen.thumb.sums import Sums
+from npucc.codegen.thumb.sums import Sums, sums_of
 from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, direct_routine, tiled_routine
-from npucc.codegen.thumb.unrolled import unrolled_routine
+from npucc.codegen.thumb.unrolled import has_inline_constants, unrolled_routine
 from npucc.codegen.thumb.weights import Packing, within_capacity
 
 _TILES_IN_A_BLOCK = (1, 2, 3, 4, 5, 6, 7, 9, 12, 17, 24)
@@ -40,11 +40,11 @@ class _Multiplier:
 
 
 def conv_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str, *, as_code: bool) -> Iterator[Kernel]:
-    multipliers = list(_looped(layer, op, sums, prefix))
-    if as_code and op.weights.size <= _MOST_WEIGHTS_AS_CODE and np.abs(sums.weights).max() <= sums.capacity:
-        multipliers.append(_as_code(layer, op, sums, prefix))
-    for multiplier in multipliers:
+    for multiplier in _looped(layer, op, sums, prefix):
         yield from _blocked(layer, op, sums, multiplier)
+    if as_code and op.weights.size <= _MOST_WEIGHTS_AS_CODE and np.abs(sums.weights).max() <= sums.capacity:
+        # Constants are read for every two outputs here, so unpacking short ones would not pay.
+        yield from _as_code(layer, op, sums_of(op, prefix, short=False), prefix)
 
 
 def _looped(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[_Multiplier]:
@@ -99,16 +99,17 @@ def _with_pairing(
         yield _Multiplier(f"{method}, {lanes} lanes", timed, patches, lanes, records, chunks, overrun, tail)
 
 
-def _as_code(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> _Multiplier:
+def _as_code(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[Kernel]:
     """All groups at once: a channel just has no weight for the words of the others."""
     patches, (outputs, *kernel, inputs) = patches_of(layer, op, sums, "lanes"), sums.weights.shape
     spread = np.zeros((outputs, *kernel, op.groups, inputs), np.int16)
     spread[np.arange(outputs), :, :, np.arange(outputs) // (outputs // op.groups)] = sums.weights
     channel_bytes = layer.output.channel * op.output.itemsize
-    timed = unrolled_routine(
-        f"{prefix}_unrolled", spread.reshape(outputs, -1), sums.capacity, sums.finish, channel_bytes
-    )
-    return _Multiplier("weights as code", timed, patches, 2, Records(partial(np.zeros, (outputs, 0), int), 0))
+    timed = unrolled_routine(f"{prefix}_unrolled", spread.reshape(outputs, -1), sums, channel_bytes)
+    if has_inline_constants(sums.finish):
+        sums = replace(sums, constants=sums.constants[:, :0])
+    no_weights = Records(partial(np.zeros, (outputs, 0), int), 0)
+    return _blocked(layer, op, sums, _Multiplier("weights as code", timed, patches, 2, no_weights))
 
 
 def _blocked(layer: Layer, op: ir.Conv, sums: Sums, multiplier: _Multiplier) -> Iterator[Kernel]:
@@ -163,7 +164,7 @@ def _padded_share(op: ir.Conv) -> float:
     """Of the cells, those that padding touches."""
     window, (rows, columns, _) = op.window, op.inputs[0].shape
     tops = np.arange(op.output.shape.rows) * window.stride[0] - window.pad[0]
-    cell_rows = np.unique(tops[:, None] + np.arange(window.kernel[0]) * window.dilation[0])
+    cell_rows = tops[:, None] + np.arange(window.kernel[0]) * window.dilation[0]
     lefts = np.arange(op.output.shape.columns) * window.stride[1] - window.pad[1]
     inside = np.mean((cell_rows >= 0) & (cell_rows < rows)) * np.mean(
         (lefts >= 0) & (lefts + window.extent(1) <= columns)

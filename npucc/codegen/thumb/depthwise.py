@@ -40,6 +40,7 @@ class _Driver:
     column_bytes: int  # of the output
     pad_word: int | None
     tail: bool
+    reuses_lines: bool  # for several output channels
     routine: str = ""
 
     struct: ClassVar[str] = "npucc_depthwise"
@@ -84,7 +85,7 @@ def depthwise_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Ite
     records = Records(partial(packing.encode, weights[:, None]), packing.flash_words(len(order)))
 
     for block, tail in itertools.product(_BLOCK_ROWS, (False, True)):
-        driver = _Driver(op.window, block, lines, columns, column_bytes, pad_word, tail)
+        driver = _Driver(op.window, block, lines, columns, column_bytes, pad_word, tail, channels > op.groups)
         if block > _LANES and (driver.scratch > _MOST_SCRATCH or block > 2 * rows + _LANES):
             continue
         gather, steps = _gather(layer, op, sums, driver), _steps(op, driver.line_words)
@@ -123,7 +124,8 @@ def _steps(op: ir.Conv, line_words: int) -> list[tuple[int, ...]]:
 def _gather(layer: Layer, op: ir.Conv, sums: Sums, driver: _Driver) -> Gather:
     source, layout = op.inputs[0], layer.inputs[0]
     columns = min(driver.lines - op.window.pad[1], source.shape.columns)
-    channel_bytes = layout.channel * source.itemsize
+    channel_bytes, multiplier = layout.channel * source.itemsize, op.output.shape.channels // op.groups
+    in_step = multiplier == 1 and channel_bytes == layer.output.channel * op.output.itemsize
     return Gather(
         stride=op.window.stride[0],
         dtype=source.dtype,
@@ -132,13 +134,14 @@ def _gather(layer: Layer, op: ir.Conv, sums: Sums, driver: _Driver) -> Gather:
         columns=columns,
         column_bytes=layout.column * source.itemsize * (columns > 1),
         line_bytes=4 * driver.line_words * (columns > 1),
-        channel_bytes=None if channel_bytes == layer.output.channel * op.output.itemsize else channel_bytes,
+        channel_bytes=None if in_step else channel_bytes,
+        multiplier=multiplier,
     )
 
 
 def _is_supported(op: ir.Conv) -> bool:
     source, window = op.inputs[0], op.window
-    if not op.groups == source.shape.channels == op.output.shape.channels or source.itemsize > 2:
+    if op.groups != source.shape.channels or source.itemsize > 2:
         return False
     tops = np.arange(op.output.shape.rows) * window.stride[0] - window.pad[0]
     rows = tops[:, None] + np.arange(window.kernel[0]) * window.dilation[0]

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 from npucc.codegen.c_text import c_type, render
 from npucc.codegen.kernel import Source
 from npucc.codegen.thumb.assembly import unique_name
-from npucc.codegen.thumb.packer import cell_statements, centred, code_expression
+from npucc.codegen.thumb.packer import cell_statements, edge_of
 from npucc.codegen.thumb.patches import Patches
 
 _END_WORDS = 2  # the 0 that closes each list
@@ -27,7 +27,7 @@ class Work(NamedTuple):
 
 @dataclass(frozen=True)
 class Driver:
-    """A run is up to `run` outputs down one column. A set is a run for each lane, and a block is some sets."""
+    """A run is up to `run` outputs down one column, a set is a run for each lane, and a block some sets."""
 
     patches: Patches
     routine: str
@@ -40,7 +40,7 @@ class Driver:
     group_words: int = 0  # of the records
 
     struct: ClassVar[str] = "npucc_layer"
-    stack: ClassVar[int] = 120
+    stack: ClassVar[int] = 152
 
     @property
     def stride(self) -> int:
@@ -78,8 +78,13 @@ class Driver:
         """For one group. The figures are fitted to Clang's code."""
         patches = self.patches
         halves = 1 if patches.pairing == "none" else 2
-        word = 6.5 if patches.by_words else 3 + halves * (3.2 + 5 * bool(patches.table))
-        cell = 22 + patches.cell_words * (word + padded_share * (20 * halves - word))
+        word = (
+            6.5 + 2 * (patches.pairing == "lanes")
+            if patches.by_words
+            else 3 + halves * (3.2 + 5 * bool(patches.table))
+        )
+        cell = 22 + patches.cell_words * (word + padded_share * (10 * halves - word))
+        cell += padded_share * (40 + 25 * len(patches.units))
         cells = work.cells / (2 if patches.pairing == "lanes" else 1)
         return (
             70
@@ -102,31 +107,12 @@ class Driver:
         return unique_name("pack_and_multiply", [self])
 
     def sources(self) -> list[Source]:
-        return [Source("c", self._text(), self.flash)]
-
-    def _text(self) -> str:
-        patches = self.patches
-        unit = patches.units[0]
-        lower = {"channels": "2 * i - (i & 1)" if patches.by_words else "2 * i"}.get(patches.pairing, "i")
-        down, across = patches.window.dilation
-        upper = {
-            "channels": ("y", "x + dx", f"channel + {1 + patches.by_words}"),
-            "columns": ("y", f"x + dx + {across}", "channel"),
-            "rows": (f"y + {down}", "x + dx", "channel"),
-            "lanes": ("y2", "x2 + dx", "channel"),
-        }.get(patches.pairing)
-        code = f"{self.name}_code(input, limit, {{}})"
-        return render(
+        text = render(
             "conv_driver.c.j2",
             driver=self,
-            patches=patches,
-            type=c_type(patches.dtype),
-            statements=cell_statements(patches, self.stride),
-            read=code_expression(patches, "*element"),
-            unit_words=len(unit),
-            unit_step=across * (1 + (patches.pairing == "columns")),
-            lower_channel=lower,
-            padded_word=centred(
-                patches, code.format("y, x + dx, channel"), upper and code.format(", ".join(upper))
-            ),
+            patches=self.patches,
+            type=c_type(self.patches.dtype),
+            statements=cell_statements(self.patches, self.stride),
+            edge=edge_of(self.patches),
         )
+        return [Source("c", text, self.flash)]

@@ -39,7 +39,7 @@ class Finish(ABC):
 
     @abstractmethod
     def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
-        """Turn biased sums into codes, with two spare registers. `aside` goes soon after, off the main path."""
+        """Turn biased sums into codes, with two spare registers. `aside` is placed soon after."""
 
     def sources(self) -> tuple[Source, ...]:
         if not self.wide_function:
@@ -61,11 +61,15 @@ class Finish(ABC):
 
 @dataclass(frozen=True)
 class ShiftFinish(Finish):
-    """Constants: `bias << 8 | shift`, or the two apart if some bias is long. Then a parity, for ties to even."""
+    """Constants: `bias << 8 | shift`, or the two apart if a bias is long; for ties to even, a parity."""
 
     long_bias: bool = False
     clamps: bool = True
     even_around: int | None = None  # the zero point, if ties go to even
+
+    def unpacked(self, constants: Sequence[int]) -> tuple[int, int]:
+        """A channel's bias and shift."""
+        return constants[1] if self.long_bias else constants[0] >> 8, constants[0] & 0xFF
 
     def prepare(self, code: Code, spare: str) -> None:
         if self.clamps and self.even_around is None:
@@ -136,7 +140,7 @@ class SplitFinish(Finish):
         code(f"mov {t}, r12", f"muls {t}, {x}", f"lsrs {t}, #{requant.SPLIT_LOW_BITS}")
 
     def apply(self, code: Code, aside: Code, frame: Frame, sums: Sequence[str], spare: Sequence[str]) -> None:
-        """Clamps come in runs, so the side path tests the next sum itself and returns only for one in range."""
+        """Clamps come in runs, so the side path tests the next sum, and returns only if it is in range."""
         high, t = spare[:2]
         inside, outside = ([frame.new_label() for _ in range(len(sums) + 1)] for _ in range(2))
         code.fetch(high, frame["high"])

@@ -28,13 +28,30 @@ class Gather:
     column_bytes: int
     line_bytes: int
     channel_bytes: int | None  # of the input, where it differs from the output's
+    multiplier: int  # output channels for each input channel
 
     def row_cycles(self) -> float:
-        return (7.5 if self.stride == 1 else 5.75) + bool(self.centre) / self.stride
+        """For each output channel."""
+        return ((7.5 if self.stride == 1 else 5.75) + bool(self.centre) / self.stride) / self.multiplier
 
     def __call__(self, code: Code, frame: Frame) -> None:
         code.note("gather the channel's lines")
         code.fetch("r7", frame["extra"])
+        if self.multiplier == 1:
+            self._lines(code, frame)
+            return
+        fresh, gathered = Code(), frame.new_label()
+        code.memory("ldr r0, [r7, #20]")
+        code("subs r0, #1")
+        code.memory("str r0, [r7, #20]")
+        code.branch("ne", f"{gathered}f")
+        fresh.constant("r0", self.multiplier)
+        fresh.memory("str r0, [r7, #20]")
+        self._lines(fresh, frame)
+        code.include(fresh, 1 / self.multiplier)
+        code.label(gathered)
+
+    def _lines(self, code: Code, frame: Frame) -> None:
         code.load("r7", ["r0", "r1", "r2"])
         if self.channel_bytes is None:
             code(f"add r0, {CHANNEL}")

@@ -1,10 +1,11 @@
-"""The C statements that pack a cell which no padding touches."""
+"""The C that packs a cell: unrolled where no padding touches it, and a small loop where some does."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from npucc.codegen.thumb.patches import Element, Patches, Word
 
@@ -36,11 +37,66 @@ def pair_statements(patches: Patches, stride: int) -> list[str]:
     return packer.run([(Element(0, 0, channel),) * 2 for channel in range(patches.channels)])[0]
 
 
-def code_expression(patches: Patches, element: str) -> str:
+class Edge(NamedTuple):
+    """The C for a cell at row `y` and column `x`, and for a second position at `y2` and `x2`."""
+
+    test: str  # whether padding touches it
+    places: list[tuple[str, str, str]]  # each pointer that a word reads, with its row and column
+    column_step: int
+    words: int  # in a column
+    lower_channel: str  # of word `i`
+    word: str
+    padding: str
+
+
+def edge_of(patches: Patches) -> Edge:
+    (down, across), pairing = patches.window.dilation, patches.pairing
+    positions = [("y", "x"), *[("y2", "x2")] * (pairing == "lanes")]
+    rows = [*(y for y, _ in positions), *[f"(y + {down})"] * (pairing == "rows")]
+    tests = [f"(uint32_t){y} >= limit" for y in rows if patches.rows]
+    if patches.columns:
+        tests += [f"{x} < 0 || {x} > {patches.columns - patches.window.extent(1)}" for _, x in positions]
+
+    partners = {
+        "columns": ("y", f"x + dx + {across}"),
+        "rows": (f"y + {down}", "x + dx"),
+        "lanes": ("y2", "x2 + dx"),
+    }
+    places, lower_channel, word = (
+        [("a", "y", "x + dx")],
+        "i",
+        _centred(patches, _code(patches, "a[at]"), None),
+    )
+    if pairing in partners:
+        places.append(("b", *partners[pairing]))
+        word = padded_pair(patches)
+    elif pairing == "channels":
+        lower_channel = "(2 * i - (i & 1))" if patches.by_words else "2 * i"
+        step = (1 + patches.by_words) * patches.layout.channel
+        upper = (
+            f"a[i < {patches.channels // 2} ? at + {step} : at]"
+            if patches.channels % 2
+            else f"a[at + {step}]"
+        )
+        word = _centred(patches, _code(patches, "a[at]"), _code(patches, upper))
+    padding = (patches.pad_value - patches.centre) * (1 if pairing == "none" else 0x10001) & 0xFFFF_FFFF
+    step = across * (1 + (pairing == "columns"))
+    return Edge(
+        " || ".join(tests), places, step, len(patches.units[0]), lower_channel, word, f"{padding:#x}u"
+    )
+
+
+def padded_pair(patches: Patches) -> str:
+    """The word of `a[at]` and `b[at]`, where a null pointer stands for padding."""
+    lower, upper = (f"({p} ? {_code(patches, f'{p}[at]')} : {patches.pad_value})" for p in "ab")
+    return _centred(patches, lower, upper)
+
+
+def _code(patches: Patches, element: str) -> str:
     return f"{patches.table}[(uint8_t){element}]" if patches.table else element
 
 
-def centred(patches: Patches, lower: str, upper: str | None) -> str:
+def _centred(patches: Patches, lower: str, upper: str | None) -> str:
     """A word's value from the expressions of its two codes."""
     centre = patches.centre * (0x10001 if upper else 1) & 0xFFFF_FFFF
     word = f"npucc_pair({lower}, {upper})" if upper else f"(uint32_t){lower}"
@@ -74,7 +130,8 @@ class _Packer:
     ) -> list[str]:
         """A turn packs `words`, besides the `done` that its body has already stepped past."""
         moves = [*(f"{pointer} += {step}" for pointer in self.pointers), f"out += {words * self.stride}"]
-        head = f"for (uint32_t *{end} = out + {turns * (words + done) * self.stride}; out != {end}; {', '.join(moves)}) {{"
+        length = turns * (words + done) * self.stride
+        head = f"for (uint32_t *{end} = out + {length}; out != {end}; {', '.join(moves)}) {{"
         return [head, *(f"    {line}" for line in body), "}"]
 
     def straight(self, words: Sequence[Word], passed: int = 0) -> Iterator[str]:
@@ -82,14 +139,13 @@ class _Packer:
         for index, (lower, upper) in zip(itertools.count(0, self.stride), words):
             at = patches.offset(lower) - passed
             if not self.by_words:
-                first = code_expression(patches, f"a[{at}]")
-                second = upper and code_expression(
-                    patches, f"{self.pointers[-1]}[{patches.offset(upper) - passed}]"
-                )
-                yield f"out[{index}] = {centred(patches, first, second)};"
+                first = _code(patches, f"a[{at}]")
+                second = upper and _code(patches, f"{self.pointers[-1]}[{patches.offset(upper) - passed}]")
+                yield f"out[{index}] = {_centred(patches, first, second)};"
             elif lower.channel % 4 == 0:
                 # Flipping the sign bits makes signed bytes unsigned, 128 higher.
                 flip, centre = (0x80808080, 128) if patches.dtype == "int8" else (0, patches.centre)
                 operands = ", ".join(f"{pointer} + {at}" for pointer in self.pointers)
                 function = "npucc_pair_channels" if len(self.pointers) == 1 else "npucc_pair_places"
-                yield f"{function}({operands}, {flip:#x}u, {centre * 0x10001:#x}u, out + {index}, {self.stride});"
+                constants = f"{flip:#x}u, {centre * 0x10001:#x}u"
+                yield f"{function}({operands}, {constants}, out + {index}, {self.stride});"

@@ -73,7 +73,7 @@ class Parts:
         records = self.sums.records(weights[:, :0] if self.records.apart else weights)
         if self.records.apart:
             records = np.concatenate([records, weights.ravel().astype(np.uint32)])
-        name = unique_name("records", records.tolist())
+        name = unique_name("records", records.tolist()) if records.size else "0"
         function = render(
             "tuned_layer.c.j2",
             comment=layer_comment(layer.op),
@@ -88,7 +88,7 @@ class Parts:
             *self.sums.finish.sources(),
             *(routine.source for routine in self.routines),
             *self.driver.sources(),
-            Source("c", constant_array(name, records), records.nbytes),
+            *([Source("c", constant_array(name, records), records.nbytes)] if records.size else []),
             Source("c", function, _LAYER_FLASH),
         )
 

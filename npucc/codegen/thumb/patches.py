@@ -47,11 +47,11 @@ class Patches:
 
     @property
     def by_words(self) -> bool:
-        """Whether four channels can be read at once. Their pairs are then (0, 2) and (1, 3)."""
+        """Whether four channels can be read at once. Paired channels are then (0, 2) and (1, 3)."""
         layout, is_byte = self.layout, self.dtype in ("int8", "uint8")
         is_aligned = layout.aligned and layout.channel == 1 and layout.column % 4 == self.channels % 4 == 0
         is_plain = not self.table and (self.dtype == "uint8" or not self.centre)
-        return self.pairing == "channels" and is_byte and is_aligned and is_plain
+        return self.pairing in ("channels", "lanes") and is_byte and is_aligned and is_plain
 
     @property
     def rows_in_cell(self) -> int:

@@ -16,7 +16,7 @@ _LANE = 32767  # what half a word holds
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """The kernels add up `weights * (code - centre)`; the bias in each channel's constants makes up for it."""
+    """The kernels add up `weights * (code - centre)`; each channel's bias makes up for the centre."""
 
     weights: ir.Array  # as the op's, but negated where its scale is negative
     centre: int
@@ -43,7 +43,8 @@ class Sums:
 
 
 @lru_cache(maxsize=512)
-def sums_of(op: ir.Conv, prefix: str) -> Sums:
+def sums_of(op: ir.Conv, prefix: str, *, short: bool = True) -> Sums:
+    """With `short`, constants take fewer words where they can, and a few cycles more to read."""
     signs = np.array([-1 if scale < 0 else 1 for scale in op.requant.scale])
     rising = replace(
         op,
@@ -53,6 +54,6 @@ def sums_of(op: ir.Conv, prefix: str) -> Sums:
     low, high = op.code_range()
     centre = 0 if max(-low, high) <= 128 else 128 if (low >= 0 and high <= 255) else (low + high + 1) // 2
     corrections = [centre * int(total) for total in rising.weights.sum(axis=(1, 2, 3))]
-    finish, constants, wide = choose_finish(rising, corrections, prefix)
+    finish, constants, wide = choose_finish(rising, corrections, prefix, short=short)
     capacity = _LANE // max(centre - low, high - centre, 1)
     return Sums(rising.weights, centre, capacity, finish, np.array(constants, np.int64), wide)

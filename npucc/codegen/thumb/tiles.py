@@ -22,7 +22,7 @@ from npucc.codegen.thumb.finish import BIAS, Finish
 from npucc.codegen.thumb.products import WORDS, Steps, first_lane, products, spare_registers
 from npucc.codegen.thumb.weights import Packing, shifted
 
-MOST_STEPS = 54  # weight words on the stack; TI's example projects reserve 512 bytes for all of it
+MOST_STEPS = 48  # weight words on the stack; TI's example projects reserve 512 bytes for all of it
 TILES, CHANNEL = "r8", "r9"
 _NEAR = 250  # bytes that a conditional branch can cross
 _DIRECT_UNROLL = 16  # steps; whole words of flash, and within a conditional branch's reach
@@ -271,10 +271,7 @@ def direct_routine(tiling: Tiling) -> Timed:
     channel(f"add r6, {BIAS}")
     tiling.finish.apply(channel, aside, frame, ["r6"], LOW[:2])
     store_codes(channel, tiling.finish, ["r6"])
-    if aside.size:
-        channel.branch("", f"{(past := frame.new_label())}f")
-        channel.include(aside, 0)
-        channel.label(past)
+    channel.step_over(aside, frame)
     stem, summary = (
         f"{tiling.prefix}_dot_{len(tiling.steps)}",
         "One position, with weights straight from flash.",
@@ -283,7 +280,7 @@ def direct_routine(tiling: Tiling) -> Timed:
 
 
 def _direct_steps(packing: Packing, steps: int) -> Code:
-    """r0 points to the weights, r5 is their mask and the bias register their negated zero. The sum is r6."""
+    """r0 points to the weights, r5 is their mask and the bias register minus their zero. The sum is r6."""
     code = Code()
     for first in range(0, steps, 2):
         field, values = first % packing.per_word, ["r1", "r2"][: steps - first]

@@ -24,7 +24,7 @@ from npucc import ir
 from npucc.codegen.c_text import c_type, render, runtime_text
 from npucc.codegen.kernel import Kernel, Layer, Source
 from npucc.codegen.thumb.assembly import unique_name
-from npucc.codegen.thumb.packer import centred, code_expression, pair_statements
+from npucc.codegen.thumb.packer import padded_pair, pair_statements
 from npucc.codegen.thumb.parts import Parts, Records
 from npucc.codegen.thumb.patches import Patches, patches_of
 from npucc.codegen.thumb.sums import Sums
@@ -75,7 +75,6 @@ class _Driver:
 
     def sources(self) -> list[Source]:
         patches = replace(self.patches, table=self.patches.table and "table")
-        lower, upper = (f"({p} ? {code_expression(patches, f'{p}[at]')} : {patches.pad_value})" for p in "ab")
         text = render(
             "triples_driver.c.j2",
             driver=self,
@@ -83,7 +82,7 @@ class _Driver:
             type=c_type(patches.dtype),
             table_type=self.table_type and c_type(self.table_type),
             statements=pair_statements(patches, LANES),
-            padded_word=centred(patches, lower, upper),
+            padded_word=padded_pair(patches),
         )
         return [
             Source("c", runtime_text("pass.c"), 0),

@@ -7,17 +7,19 @@ it to another; the lower half's total is the difference. The tile list is as in 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 
 from npucc import ir
 from npucc.codegen.thumb.assembly import LOW, Code, Frame, Routine
-from npucc.codegen.thumb.finish import BIAS, Finish
+from npucc.codegen.thumb.finish import BIAS, Finish, ShiftFinish
+from npucc.codegen.thumb.sums import Sums
 from npucc.codegen.thumb.tiles import Timed
 
-_WORDS, _VALUES, _PRODUCT = "r0", ("r1", "r2"), "r3"
+_WORDS, _VALUES, _PRODUCT, _LOWER = "r0", ("r1", "r2"), "r3", "r4"
 _LONGEST_OFFSET = 124
 
 
@@ -30,28 +32,40 @@ class _Channel:
     closed: bool = False
 
 
-def unrolled_routine(
-    stem: str, weights: ir.Array, capacity: int, finish: Finish, channel_bytes: int
-) -> Timed:
+def has_inline_constants(finish: Finish) -> TypeGuard[ShiftFinish]:
+    """Whether biases and shifts are immediates too, so that the routine reads no records."""
+    return isinstance(finish, ShiftFinish) and finish.even_around is None
+
+
+def unrolled_routine(stem: str, weights: ir.Array, sums: Sums, channel_bytes: int) -> Timed:
     """`weights` is (channels, words), with a 0 for each word that a channel does not read."""
-    frame, body = Frame(), Code()
+    frame, body, is_inline = Frame(), Code(), has_inline_constants(sums.finish)
     top, done = frame.new_label(), frame.new_label()
-    body.keep(frame["constants"], "r1")
+    words, *outputs = (
+        ("lr", "r10", "r11") if is_inline else (frame[slot] for slot in ("words", "first", "second"))
+    )
+    if not is_inline:
+        body.keep(frame["constants"], "r1")
     body.load("r0", ["r1"])
-    finish.prepare(body, "r2")
+    sums.finish.prepare(body, "r2")
     body.label(top)
-    body.keep(frame["words"], "r1")
+    body.keep(words, "r1")
     body.load("r0", ["r1", "r2"])
-    for slot, register in (("tiles", "r0"), ("first", "r1"), ("second", "r2")):
-        body.keep(frame[slot], register)
-    body.fetch("r0", frame["constants"])
-    body.keep(frame["records"], "r0")
+    for place, register in zip((frame["tiles"], *outputs), LOW, strict=False):
+        body.keep(place, register)
+    if not is_inline:
+        body.fetch("r0", frame["constants"])
+        body.keep(frame["records"], "r0")
     for first in range(0, len(weights), 2):
         body.note(f"channel {' and '.join(map(str, range(len(weights))[first : first + 2]))}")
         channels = [_Channel("r4", "r6", "r8"), _Channel("r5", "r7", "r9")][: len(weights) - first]
-        _add_up(body, frame, channels, weights[first : first + 2], capacity)
+        body.fetch(_WORDS, words)
+        _add_up(body, channels, weights[first : first + 2], sums.capacity)
         for number, channel in enumerate(channels, first):
-            _finish(body, frame, finish, channel, number * channel_bytes)
+            _finish(body, frame, sums.finish, sums.constants[number].tolist(), channel)
+            _store(
+                body, sums.finish, zip((_LOWER, channel.upper), outputs, strict=True), number * channel_bytes
+            )
     body.fetch("r0", frame["tiles"])
     body.load("r0", ["r1"])
     body("cmp r1, #0", f"beq {done}f")
@@ -61,8 +75,7 @@ def unrolled_routine(
     return Timed(routine, 0, body.cycles / len(weights))
 
 
-def _add_up(code: Code, frame: Frame, channels: Sequence[_Channel], weights: ir.Array, capacity: int) -> None:
-    code.fetch(_WORDS, frame["words"])
+def _add_up(code: Code, channels: Sequence[_Channel], weights: ir.Array, capacity: int) -> None:
     code(*(f"movs {channel.upper}, #0" for channel in channels))
     for word, value in _loads(code, np.flatnonzero(weights.any(axis=0)).tolist()):
         for channel, weight in zip(channels, weights[:, word].tolist(), strict=True):
@@ -115,21 +128,31 @@ def _close(code: Code, channel: _Channel) -> None:
     channel.load, channel.closed = 0, True
 
 
-def _finish(code: Code, frame: Frame, finish: Finish, channel: _Channel, offset: int) -> None:
-    lower, upper, aside = "r4", channel.upper, Code()
-    code.fetch("r0", frame["records"])
-    finish.load(code, frame, "r0", LOW[1:5])
-    code.keep(frame["records"], "r0")
-    code(f"lsls r0, {upper}, #16", f"mov {lower}, {channel.total}", f"subs {lower}, r0")
-    code(f"add {lower}, {BIAS}", f"add {upper}, {BIAS}")
-    finish.apply(code, aside, frame, [lower, upper], LOW[:2])
+def _finish(code: Code, frame: Frame, finish: Finish, constants: list[int], channel: _Channel) -> None:
+    """Leaves the first position's code in `_LOWER`, and the second's in the channel's upper sum."""
+    values, aside = (_LOWER, channel.upper), Code()
+    if has_inline_constants(finish):
+        bias, shift = finish.unpacked(constants)
+        code.constant("r1", bias)
+    else:
+        code.fetch("r0", frame["records"])
+        finish.load(code, frame, "r0", LOW[1:5])
+        code.keep(frame["records"], "r0")
+    code(f"lsls r0, {channel.upper}, #16", f"mov {_LOWER}, {channel.total}", f"subs {_LOWER}, r0")
+    if has_inline_constants(finish):
+        for value in values:
+            code(f"adds {value}, r1", *[f"asrs {value}, #{shift}"] * bool(shift))
+            finish.clamp(code, value, "r0")
+        return
+    code(*(f"add {value}, {BIAS}" for value in values))
+    finish.apply(code, aside, frame, values, LOW[:2])
+    code.step_over(aside, frame)
+
+
+def _store(code: Code, finish: Finish, codes: Iterable[tuple[str, str]], offset: int) -> None:
     is_near = offset < 32 * finish.itemsize
     if not is_near:
         code.constant("r1", offset)
-    for value, slot in ((lower, "first"), (upper, "second")):
-        code.fetch("r0", frame[slot])
+    for value, output in codes:
+        code.fetch("r0", output)
         code.memory(f"{finish.store} {value}, [r0, {f'#{offset}' if is_near else 'r1'}]")
-    if aside.size:
-        code.branch("", f"{(past := frame.new_label())}f")
-        code.include(aside, 0)
-        code.label(past)

@@ -46,7 +46,7 @@ class Packing:
         return chunks * -(-steps // self.per_word) + (self.zero is None)
 
     def encode(self, weights: ir.Array) -> ir.Array:
-        """From (channels, chunks, steps, 2), with w0 first, to (channels, words). Unpaired, only w0 counts."""
+        """From (channels, chunks, steps, [w0, w1]) to (channels, words). Unpaired, only w0 counts."""
         channels, _, steps, _ = weights.shape
         own_zero = -np.minimum(weights.min(axis=(1, 2, 3), keepdims=True), 0)
         padded = np.pad(weights, [(0, 0), (0, 0), (0, -steps % self.per_word), (0, 0)])
