@@ -20,14 +20,15 @@ _RUNTIME_OF = {"move_down": "move_down.c", "move_up": "move_up.c", "remember": "
 
 
 class Run(NamedTuple):
-    """A plan, with the views that it was made from."""
+    """The plan of the run function, with what it was made from."""
 
-    plan: Plan
+    graph: ir.Graph
     views: Mapping[ir.Tensor, View]
+    plan: Plan
 
 
-def library_files(graph: ir.Graph, goal: Goal, run: Run, push: Push | None) -> dict[str, str]:
-    prefix, plans = f"tvmgen_{goal.name}", [run.plan, *([push.plan] if push else [])]
+def library_files(run: Run, push: Push | None, goal: Goal) -> dict[str, str]:
+    graph, prefix, plans = run.graph, f"tvmgen_{goal.name}", [run.plan, *([push.plan] if push else [])]
     kernels = [kernel for plan in plans for kernel in kernels_of(plan)]
     constants = {op.output: op for op in graph.ops if isinstance(op, ir.Constant)}
     tensor_names, declarations = _tensor_names(graph, list(constants), prefix)

@@ -12,6 +12,7 @@ from npucc.codegen.hopeless import require_hope_of_flash, require_hope_of_ram
 from npucc.codegen.lowering import lower
 from npucc.codegen.policy import policy_for
 from npucc.codegen.program import Program, Region
+from npucc.codegen.push import Push
 from npucc.codegen.push_plan import plan_push, turned_for_stream
 from npucc.codegen.views import assign_views
 from npucc.memory.network import best_order
@@ -23,28 +24,22 @@ from npucc.options import Goal
 def generate(graph: ir.Graph, goal: Goal) -> Program:
     """The best program within the goal's budgets or, if there is none, the one that comes closest."""
     require_hope_of_flash(graph, goal)
-    prefix = f"tvmgen_{goal.name}"
+    prefix, push = f"tvmgen_{goal.name}", None
     graph = passes.crop_unread(passes.tables_after_views(graph))
     if goal.stream:
         graph = turned_for_stream(graph, goal.stream)
-    elif _slides_along_columns(graph):
-        graph = passes.turn(graph)
-
-    views, ops = assign_views(graph)
-    stages = lower(ops, views, goal, prefix)
-    policy = policy_for(stages, goal)
-    push = plan_push(graph, goal, goal.stream, f"{prefix}_stream") if goal.stream else None
-    if push:  # the two share the arena, and a streaming program should not pay for `run`
-        policy = replace(policy, arena=push.plan.arena_bytes)
-    plan = best_plan(best_order(stages), policy)
+        push = plan_push(graph, goal, goal.stream, f"{prefix}_stream")
+    ways = [graph, passes.turn(graph)] if not push and _may_prefer_columns(graph) else [graph]
+    run = min((_plan_run(way, goal, prefix, push) for way in ways), key=lambda run: run.plan.rank)
+    plan = run.plan
     require_hope_of_ram(plan, goal)
 
     order = list(dict.fromkeys(step.stage for step in plan.steps if isinstance(step, Call)))
     kernels, live = kernels_of(plan), _live_bytes(plan)
     return Program(
-        graph=graph,
+        graph=run.graph,
         prefix=prefix,
-        files=library_files(graph, goal, Run(plan, views), push),
+        files=library_files(run, push, goal),
         kernels=tuple(kernels[stage] for stage in order),
         regions=_regions(plan, order),
         arena_bytes=max(plan.arena_bytes, push.plan.arena_bytes if push else 0),
@@ -54,10 +49,22 @@ def generate(graph: ir.Graph, goal: Goal) -> Program:
     )
 
 
-def _slides_along_columns(graph: ir.Graph) -> bool:
-    """Whether the windows see a single row, as when a 1-D model is written with 1xK kernels."""
-    shapes = [op.inputs[0].shape for op in graph.ops if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool)]
-    return all(shape.rows == 1 for shape in shapes) and any(shape.columns > 1 for shape in shapes)
+def _may_prefer_columns(graph: ir.Graph) -> bool:
+    """Whether some window is wider than tall, or slides mostly sideways, as when time is the last axis."""
+    windowed = (op for op in graph.ops if isinstance(op, ir.Conv | ir.MaxPool))
+    return any(
+        op.window.kernel[1] > op.window.kernel[0] or op.output.shape.columns > op.output.shape.rows
+        for op in windowed
+    )
+
+
+def _plan_run(graph: ir.Graph, goal: Goal, prefix: str, push: Push | None) -> Run:
+    views, ops = assign_views(graph)
+    stages = lower(ops, views, goal, prefix)
+    policy = policy_for(stages, goal)
+    if push:  # the two share the arena, and a streaming program should not pay for `run`
+        policy = replace(policy, arena=push.plan.arena_bytes)
+    return Run(graph, views, best_plan(best_order(stages), policy))
 
 
 def _live_bytes(plan: Plan) -> dict[int, int]:

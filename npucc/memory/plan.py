@@ -52,7 +52,7 @@ class Plan:
     steps: tuple[Step, ...]
     offsets: Mapping[Buffer, int]
     live_bytes: tuple[int, ...]  # at each step
-    cycles: float  # estimated
+    rank: tuple[float, ...] = ()  # under its policy; a lower one is better
 
     @property
     def arena_bytes(self) -> int:

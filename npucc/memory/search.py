@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -60,14 +60,14 @@ def best_plan(network: Network, policy: Policy) -> Plan:
         overshoots = max(arena_bytes - policy.arena, 0), max(draft.flash - policy.flash, 0)
         return *overshoots, policy.badness(draft.cycles, arena_bytes, draft.flash)
 
-    placed: list[tuple[tuple[float, ...], Plan]] = []
+    placed: list[Plan] = []
     for draft in sorted(_Search(network, policy).drafts(), key=lambda draft: rank(draft.arena, draft)):
-        best = min((outcome for outcome, _ in placed), default=(math.inf,))
+        best = min((plan.rank for plan in placed), default=(math.inf,))
         if best <= rank(draft.arena, draft) or (len(placed) >= _MOST_PLACED and not best[0]):
             break
         plan = _place(network, draft)
-        placed.append((rank(plan.arena_bytes, draft), plan))
-    _, plan = min(placed, key=lambda outcome: outcome[0])
+        placed.append(replace(plan, rank=rank(plan.arena_bytes, draft)))
+    plan = min(placed, key=lambda plan: plan.rank)
     check_plan(plan)
     return plan
 
@@ -76,7 +76,7 @@ def _place(network: Network, draft: _Draft) -> Plan:
     methods = tuple(offer.method for offer in draft.picks)
     steps, buffers = unroll(network, draft.segments, methods)
     live = arena.live_bytes(buffers, len(steps))
-    return Plan(network, methods, tuple(steps), arena.place(buffers, max(live)), tuple(live), draft.cycles)
+    return Plan(network, methods, tuple(steps), arena.place(buffers, max(live)), tuple(live))
 
 
 class _Search:

@@ -10,11 +10,12 @@ import numpy as np
 
 from npucc import ir
 from npucc.codegen.kernel import Kernel, Layer
+from npucc.codegen.thumb.direct import direct_routine
 from npucc.codegen.thumb.driver import Driver
 from npucc.codegen.thumb.parts import Parts, Records
 from npucc.codegen.thumb.patches import Pairing, Patches, patches_of
 from npucc.codegen.thumb.sums import Sums, sums_of
-from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, direct_routine, tiled_routine
+from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, tiled_routine
 from npucc.codegen.thumb.unrolled import has_inline_constants, unrolled_routine
 from npucc.codegen.thumb.weights import Packing, within_capacity
 

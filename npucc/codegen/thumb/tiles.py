@@ -20,12 +20,11 @@ from typing import NamedTuple
 from npucc.codegen.thumb.assembly import ENTRY_AND_EXIT_CYCLES, LOW, Code, Frame, Routine
 from npucc.codegen.thumb.finish import BIAS, Finish
 from npucc.codegen.thumb.products import WORDS, Steps, first_lane, products, spare_registers
-from npucc.codegen.thumb.weights import Packing, shifted
+from npucc.codegen.thumb.weights import Packing
 
 MOST_STEPS = 48  # weight words on the stack; TI's example projects reserve 512 bytes for all of it
 TILES, CHANNEL = "r8", "r9"
 _NEAR = 250  # bytes that a conditional branch can cross
-_DIRECT_UNROLL = 16  # steps; whole words of flash, and within a conditional branch's reach
 
 
 class Timed(NamedTuple):
@@ -240,59 +239,3 @@ def _in_chunks(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, floa
     finishing = repeat_while_words(tile, frame, aside)
     channel.include(finishing, 0)
     return tiling.chunks * adding.cycles + finishing.cycles, 0
-
-
-@lru_cache(maxsize=1024)
-def direct_routine(tiling: Tiling) -> Timed:
-    """For a single tile of one lane, where unpacking first would not pay: weights go from flash to multiply."""
-    frame, channel, aside, packing = Frame(), Code(), Code(), tiling.packing
-    channel.fetch("r0", frame["records"])
-    packing.start_channel(channel, frame, "r0", "r1")
-    channel.fetch("r1", frame["zero"])
-    channel("negs r1, r1", f"mov {BIAS}, r1", "movs r6, #0")
-    channel.fetch("r1", frame["tiles"])
-    channel.load("r1", [WORDS])
-    channel(f"mov {TILES}, r1")
-    channel.fetch("r5", frame["mask"])
-
-    run = _DIRECT_UNROLL
-    turns, rest = divmod(len(tiling.steps), run)
-    if turns > 1:
-        channel.constant("r1", 4 * run * turns)
-        channel(f"adds r1, {WORDS}", "mov lr, r1")
-        channel.label(top := frame.new_label())
-        loop = _direct_steps(packing, run)
-        loop(f"cmp lr, {WORDS}")
-        loop.branch("ne", f"{top}b")
-        channel.include(loop, turns)
-    channel += _direct_steps(packing, rest if turns > 1 else len(tiling.steps))
-
-    load_constants(channel, frame, tiling.finish)
-    channel(f"add r6, {BIAS}")
-    tiling.finish.apply(channel, aside, frame, ["r6"], LOW[:2])
-    store_codes(channel, tiling.finish, ["r6"])
-    channel.step_over(aside, frame)
-    stem, summary = (
-        f"{tiling.prefix}_dot_{len(tiling.steps)}",
-        "One position, with weights straight from flash.",
-    )
-    return Timed(each_channel(stem, summary, tiling, frame, channel), channel.cycles, 0)
-
-
-def _direct_steps(packing: Packing, steps: int) -> Code:
-    """r0 points to the weights, r5 is their mask and the bias register minus their zero. The sum is r6."""
-    code = Code()
-    for first in range(0, steps, 2):
-        field, values = first % packing.per_word, ["r1", "r2"][: steps - first]
-        if not field:
-            code.load("r0", ["r4"], flash=True)
-        code.load(WORDS, values)
-        for later, value in reversed(list(enumerate(values))):
-            weight = (
-                "r4" if packing.per_word == 2 and not later else "r3"
-            )  # a word's last use can be in place
-            if weight == "r3":
-                code(shifted(weight, "r4", packing.bits * (field + later)))
-            code(f"ands {weight}, r5", f"add {weight}, {BIAS}", f"muls {value}, {weight}")
-            code(*([f"asrs {value}, #16", f"adcs r6, {value}"] if packing.paired else [f"adds r6, {value}"]))
-    return code
