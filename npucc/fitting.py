@@ -24,9 +24,9 @@ def fit(graph: ir.Graph, settings: Settings) -> Library:
     _require_room_for_buffers(graph, settings.target)
     library = _fit_memory(graph, settings)
     limit = settings.cycle_limit
-    if limit is not None and library.use.cycles > limit and settings.optimize == "balanced":
+    if limit is not None and library.cycles_needed > limit and settings.optimize == "balanced":
         faster = _fit_memory(graph, replace(settings, optimize="speed"))
-        return min(library, faster, key=lambda found: (_excess(found, settings), found.use.cycles))
+        return min(library, faster, key=lambda found: (_excess(found, settings), found.cycles_needed))
     return library
 
 
@@ -87,9 +87,8 @@ def _generate_anyway(graph: ir.Graph, goal: Goal, settings: Settings) -> Program
 
 
 def _overshoots(library: Library, settings: Settings) -> tuple[int, int]:
-    return max(0, library.flash_needed - settings.flash_limit), max(
-        0, library.ram_needed - settings.ram_limit
-    )
+    flash, ram = library.flash_needed - settings.flash_limit, library.ram_needed - settings.ram_limit
+    return max(0, flash), max(0, ram)
 
 
 def _excess(library: Library, settings: Settings) -> float:

@@ -63,6 +63,11 @@ class Library:
         return max(use.ram_bytes + use.io_bytes for use in self._uses)
 
     @property
+    def cycles_needed(self) -> int:
+        """A streaming program's deadline is the next frame, which `run` was never meant to meet."""
+        return self._uses[-1].cycles
+
+    @property
     def _uses(self) -> list[Use]:
         return [self.use, self.streamed.use] if self.streamed else [self.use]
 

@@ -13,22 +13,30 @@ _BLAMED = 3
 _COSTS = {"flash": "flash_estimate", "SRAM": "live_bytes", "latency": "cycles"}
 
 
-def with_budgets(report: Report, settings: Settings, flash: int, ram: int) -> Report:
-    """`ram` counts static data, stack and I/O buffers."""
+def with_budgets(
+    report: Report, settings: Settings, flash: int, ram: int, cycles: int | None = None
+) -> Report:
+    """`ram` counts static data, stack and I/O buffers. `cycles` are those of a run, or of the worst push."""
     device = report.device
     budgets = [
         _budget(report, "flash", flash, settings.flash_limit, device.flash),
         _budget(report, "SRAM", ram, settings.ram_limit, device.sram),
     ]
-    if settings.cycle_limit is not None and report.cycles is not None:
-        budgets.append(_budget(report, "latency", report.cycles, settings.cycle_limit, None))
+    if settings.cycle_limit is not None and cycles is not None:
+        budgets.append(_budget(report, "latency", cycles, settings.cycle_limit, None))
     return replace(report, budgets=tuple(budgets))
 
 
 def _budget(report: Report, resource: Resource, used: int, limit: int, capacity: int | None) -> Budget:
     costliest = sorted(report.layers, key=lambda layer: -getattr(layer, _COSTS[resource]))[:_BLAMED]
-    blame = tuple(layer.name for layer in costliest) if used > limit else ()
+    # The layers' cycles are those of `run`, which says little of where a push spends its own.
+    to_blame = used > limit and not is_of_a_push(report, resource)
+    blame = tuple(layer.name for layer in costliest) if to_blame else ()
     return Budget(resource, used, limit, limit == capacity, max(0, used - limit), blame)
+
+
+def is_of_a_push(report: Report, resource: Resource) -> bool:
+    return resource == "latency" and report.stream is not None
 
 
 def amount(report: Report, budget: Budget, value: int) -> str:
@@ -49,7 +57,8 @@ def _overrun(report: Report, budget: Budget) -> Diagnostic:
     used, limit = amount(report, budget, budget.used), amount(report, budget, budget.limit)
     unit = "cycles" if budget.resource == "latency" else "bytes"
     bound = f"the {report.device.name}'s {limit}" if budget.is_capacity else f"the budget of {limit}"
-    cause = f"{budget.resource} is {used}, which is {budget.overshoot:,} {unit} over {bound}"
+    subject = "the worst push's latency" if is_of_a_push(report, budget.resource) else budget.resource
+    cause = f"{subject} is {used}, which is {budget.overshoot:,} {unit} over {bound}"
     costs = {layer.name: getattr(layer, _COSTS[budget.resource]) for layer in report.layers}
     culprits = [f"{name!r} ({amount(report, budget, costs[name])})" for name in budget.blame]
     if culprits:

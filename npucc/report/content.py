@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from npucc.quantities import format_bytes, format_time
-from npucc.report.budgets import amount
+from npucc.report.budgets import amount, is_of_a_push
 from npucc.report.model import Change, Report
 from npucc.text import Table, counted
 
+_LABELS = {"flash": "Flash", "SRAM": "SRAM", "latency": "Latency"}
 _FIGURES = {
     "flash_bytes": "flash, bytes",
     "ram_bytes": "static data and stack, bytes",
@@ -41,20 +42,16 @@ def title(report: Report) -> str:
 
 def gauges(report: Report) -> list[Gauge]:
     details = _details(report)
-    found = [
-        Gauge(
-            budget.resource[0].upper() + budget.resource[1:],
-            amount(report, budget, budget.used),
-            f"of {amount(report, budget, budget.limit)}{'' if budget.is_capacity else ' budget'}",
-            budget.used / budget.limit,
-            details.get(budget.resource, ""),
-        )
-        for budget in report.budgets
-    ]
-    if report.cycles is not None and all(budget.resource != "latency" for budget in report.budgets):
+    found = []
+    for budget in report.budgets:
+        label = "Worst push" if is_of_a_push(report, budget.resource) else _LABELS[budget.resource]
+        limit = f"of {amount(report, budget, budget.limit)}{'' if budget.is_capacity else ' budget'}"
+        used = amount(report, budget, budget.used)
+        found.append(Gauge(label, used, limit, budget.used / budget.limit, details.get(label, "")))
+    if report.cycles is not None and all(gauge.label != "Latency" for gauge in found):
         clock = f"at {report.device.clock_hz // 10**6} MHz"
         found.append(
-            Gauge("Latency", format_time(report.cycles, report.device), clock, None, details["latency"])
+            Gauge("Latency", format_time(report.cycles, report.device), clock, None, details["Latency"])
         )
     return found
 
@@ -70,7 +67,7 @@ def _details(report: Report) -> dict[str, str]:
     flash["more to stream"] = needed["flash"] - report.flash_bytes
     ram["more to stream"] = needed["SRAM"] - report.ram_bytes - report.io_bytes
     per_mac = f", {report.cycles / report.macs:.2f} for each of {report.macs:,} MACs" if report.macs else ""
-    return {"flash": _parts(flash), "SRAM": _parts(ram), "latency": f"{report.cycles:,} cycles{per_mac}"}
+    return {"Flash": _parts(flash), "SRAM": _parts(ram), "Latency": f"{report.cycles:,} cycles{per_mac}"}
 
 
 def _parts(sizes: dict[str, int]) -> str:

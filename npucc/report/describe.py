@@ -38,7 +38,7 @@ def describe_library(loaded: Loaded, library: Library, settings: Settings) -> Re
         regions=program.regions,
         stream=_streaming(library.streamed, program.state_bytes) if library.streamed else None,
     )
-    return with_budgets(report, settings, library.flash_needed, library.ram_needed)
+    return with_budgets(report, settings, library.flash_needed, library.ram_needed, library.cycles_needed)
 
 
 def describe_nnc(loaded: Loaded, result: npu.NncResult, settings: Settings) -> Report:

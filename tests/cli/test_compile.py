@@ -142,3 +142,17 @@ def test_devices(npucc_command):
 def test_starting_imports_nothing_heavy():
     script = "import sys, npucc.cli; print(sorted({'numpy', 'onnx', 'tvm', 'unicorn'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout.strip() == b"[]"
+
+
+def test_a_streams_latency_budget_judges_the_worst_push(npucc_command):
+    streamed = (*REPORT, "--stream", "2", "--no-verify", "--max-latency")
+    plain = json.loads(npucc_command(*streamed, "1000ms", "--format", "json").out)
+    push = plain["stream"]["worst_push_cycles"]
+    assert plain["budgets"][-1]["used"] == push < plain["cycles"]
+    assert npucc_command(*streamed, f"{push}cycles").status == 0
+
+    status, out, err = npucc_command(*streamed, "100cycles")
+    assert status == 1
+    assert "the worst push's latency is" in err
+    assert "Worst push" in out
+    assert "Latency" in out
