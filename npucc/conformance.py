@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from npucc import interpreter, ir
+from npucc.codegen.kernel import Kernel
 from npucc.ir import Array
 from npucc.library import Library, Streamed
 from npucc.stimuli import SAMPLES, generated_inputs, with_odd_floats
@@ -61,6 +63,7 @@ def require_equal(where: str, found: Array, expected: Array) -> None:
 
 
 def _check_layers(library: Library, run: Run, values: Mapping[str, Array], sample: str) -> None:
+    written: defaultdict[Kernel, set[int]] = defaultdict(set)
     for call in run.layer_calls:
         op = call.kernel.layer.op
         expected = values[op.output.name].reshape(op.output.shape)[call.first : call.first + len(call.rows)]
@@ -68,10 +71,13 @@ def _check_layers(library: Library, run: Run, values: Mapping[str, Array], sampl
         if expected.shape != call.rows.shape:
             raise miscompiled(where, "it was called for rows that it does not have")
         require_equal(where, call.rows, expected)
-    seen = {call.kernel for call in run.layer_calls}
+        written[call.kernel].update(range(call.first, call.first + len(call.rows)))
     for kernel in library.program.kernels:
-        if kernel not in seen:
-            raise miscompiled(f"layer {kernel.layer.op.name!r}", f"{kernel.layer.symbol} was never called")
+        op = kernel.layer.op
+        if kernel not in written:
+            raise miscompiled(f"layer {op.name!r}", f"{kernel.layer.symbol} was never called")
+        if missing := set(range(op.output.shape.rows)) - written[kernel]:
+            raise miscompiled(f"layer {op.name!r}, {sample}", f"its row {min(missing)} was never written")
 
 
 def _check_stream(streamed: Streamed, graph: ir.Graph) -> None:

@@ -10,6 +10,7 @@ from npucc.conformance import check_library
 from npucc.fitting import fit
 from npucc.library import make_library
 from npucc.target.core import Fault
+from npucc.target.emulator import EmulatedLibrary
 from npucc.target.toolchain import Toolchain
 from tests.models import DEVICE, MOTOR, MOTOR_CONV, motor_with
 
@@ -66,3 +67,17 @@ def test_layer_cycles_add_up_to_most_of_the_run(library):
 def test_a_misbehaving_entry_point_is_caught(library, signature, body, cause):
     with pytest.raises(Fault, match=cause):
         check_wrapped(library, signature, body)
+
+
+def test_a_row_that_is_never_written_is_caught(library, monkeypatch):
+    """Its bytes might pass for right ones, as under a max pool that takes their neighbours."""
+    real_run = EmulatedLibrary.run
+
+    def without_first_rows(*arguments, **options):
+        run = real_run(*arguments, **options)
+        first, *others = run.layer_calls
+        return replace(run, layer_calls=[replace(first, first=first.first + 1, rows=first.rows[1:]), *others])
+
+    monkeypatch.setattr(EmulatedLibrary, "run", without_first_rows)
+    with pytest.raises(Fault, match="sample 0: its row 0 was never written"):
+        check_library(library, frontend.load(MOTOR))
