@@ -9,7 +9,6 @@ from npucc import ir
 from npucc.frontend import fusion
 from npucc.frontend.builder import Builder, fits_int32
 from npucc.frontend.rounding import too_wide
-from npucc.frontend.suspicions import suspicions
 from npucc.frontend.unsupported import Refusals, node_label
 from npucc.ir.names import Names
 
@@ -29,13 +28,12 @@ def assemble(builder: Builder, inputs: Sequence[ir.Port], outputs: Sequence[ir.P
     inputs = [_integer_input(port, readers[port.tensor]) for port in inputs]
     conversions = {port.conversion for port in inputs}
     tensors = [*(port.tensor for port in inputs), *(op.output for op in ops)]
-    graph = ir.Graph(
+    return ir.Graph(
         inputs=tuple(inputs),
         ops=tuple(op for op in ops if op not in conversions),
         outputs=tuple(_served_by(port, changes.get(port.tensor, port.tensor)) for port in outputs),
         probes={tensor.name: probe for tensor in tensors if (probe := _probe(builder, tensor))},
     )
-    return replace(graph, warnings=tuple(suspicions(graph)))
 
 
 def _named_uniquely(ops: Sequence[ir.Op]) -> list[ir.Op]:

@@ -7,16 +7,12 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 
-import numpy as np
-
 from npucc import ir
 from npucc.frontend.builder import Builder, is_copy
 from npucc.frontend.meanings import Line
-from npucc.frontend.rounding import Grid
-from npucc.ir import Array
+from npucc.frontend.table_fusion import chained, rejoined
 
 Layer = ir.Conv | ir.SumPool | ir.Add | ir.Mul | ir.Rescale
-_BYTE_CODES = 256
 
 
 def fuse(builder: Builder, outputs: Collection[ir.Tensor]) -> list[ir.Op]:
@@ -39,6 +35,8 @@ def fuse(builder: Builder, outputs: Collection[ir.Tensor]) -> list[ir.Op]:
     def place(op: ir.Op) -> None:
         if isinstance(op, ir.Rescale | ir.Lookup) and op.inputs[0] in done:
             op = fused(op, done[op.inputs[0]])
+        if isinstance(op, ir.Add | ir.Mul) and op.output not in builder.sums:
+            op = rejoined(op, done) or op
         done[op.output] = op
 
     for op in ops:
@@ -69,34 +67,13 @@ def _merged(first: ir.Op, second: ir.Op, gives_sums: bool) -> ir.Op | None:
             zero_point = first.requant.zero_point + shift
             clamp = replace(first.requant, zero_point=zero_point, low=requant.low, high=requant.high)
             return replace(first, output=output, folded=folded, requant=clamp)
-    before, after = _table(first), _table(second)
-    if before is None or after is None:
-        return None
-    channel = np.arange(max(len(before), len(after)))[:, None]
-    table = after[channel % len(after), before - first.output.low]
-    named = second if isinstance(second, ir.Lookup) and not isinstance(first, ir.Lookup) else first
-    return ir.Lookup(
-        name=named.name, source=named.source, inputs=first.inputs, output=output, folded=folded, table=table
-    )
+    return chained(first, second)
 
 
 def _shift(requant: ir.Requant) -> int | None:
     """The whole number that it adds to every code, if it does nothing else but clamp."""
     shift = Line.of(requant).whole_shift
     return None if shift is None else shift + requant.zero_point
-
-
-def _table(op: ir.Op) -> Array | None:
-    """The op as a table, if it is one or treats all channels of a byte tensor alike."""
-    if isinstance(op, ir.Lookup):
-        return op.table
-    if not isinstance(op, ir.Rescale):
-        return None
-    requant, source = op.requant, op.inputs[0]
-    line = Line.of(requant)
-    if line.lines > 1 or source.high - source.low >= _BYTE_CODES or max(-requant.low, requant.high) >= 2**31:
-        return None
-    return Grid.of(requant).codes(line.at(range(source.low, source.high + 1))).astype(np.int32)
 
 
 def drop_unread_rows(ops: list[ir.Op]) -> list[ir.Op]:

@@ -13,11 +13,13 @@ from npucc import ir
 from npucc.frontend import layout, limits
 from npucc.frontend.builder import Builder, fits_int32, is_identity
 from npucc.frontend.joining import as_activation, join
-from npucc.frontend.meanings import Line, are_whole, condense, fractions
+from npucc.frontend.meanings import Line, are_whole, condense
 from npucc.frontend.rounding import (
     FINEST_SOFTMAX_STEP,
     Grid,
     clamp_codes,
+    counted_in,
+    finely_rounded,
     port_type,
     round_shares,
     round_to,
@@ -37,8 +39,6 @@ from npucc.frontend.values import (
 )
 from npucc.ir import Array, positions
 from npucc.ir.tensor import INTEGER_TYPES
-
-_FLOAT_OUTPUT_BITS = 23  # as fine as float32 is near the output's greatest value
 
 
 def declared(info: onnx.ValueInfoProto) -> tuple[ElementType, tuple[int, ...]]:
@@ -88,7 +88,7 @@ def output_port(builder: Builder, name: str, value: Value) -> ir.Port:
         return _float_port(builder, name, _fine_shares(builder, value))
     view = clamp_codes(builder, as_activation(builder, value))
     if view.dtype == FLOAT32:
-        return _float_port(builder, name, view if _is_a_line(view) else _finely_rounded(builder, view))
+        return _float_port(builder, name, view if _is_a_line(view) else finely_rounded(builder, view))
     dtype = _own_type(view.dtype)
     if not view.is_codes:
         least, most = value_range(view)
@@ -123,26 +123,12 @@ def _fine_shares(builder: Builder, shares: Shares) -> Activation:
     view = round_shares(
         builder, replace(shares, gain=steps, shift=Fraction(0)), Grid("half_even", 0, int(steps))
     )
-    return _counted_in(view, shares.gain / steps, shares.shift)
+    return counted_in(view, shares.gain / steps, shares.shift)
 
 
 def _is_a_line(view: Activation) -> bool:
     line, tensor = view.meaning, view.tensor
     return isinstance(line, Line) and line.bounds is None and fits_int32(tensor.low, tensor.high)
-
-
-def _finely_rounded(builder: Builder, view: Activation) -> Activation:
-    """A float output that is no multiple of its codes gets codes of its own."""
-    least, most = value_range(view)
-    step = Fraction(2) ** (math.frexp(max(-least, most))[1] - _FLOAT_OUTPUT_BITS)
-    scaled = replace(view, meaning=view.meaning.times(fractions([1 / step])))
-    return _counted_in(
-        round_to(builder, scaled, Grid("half_even", round(least / step), round(most / step))), step
-    )
-
-
-def _counted_in(view: Activation, step: Fraction, shift: Fraction = Fraction(0)) -> Activation:
-    return replace(view, meaning=Line(fractions([step]), fractions([shift])), code_type=None)
 
 
 def _in_onnx_order(builder: Builder, view: Activation, dtype: ir.DType | None) -> ir.Tensor:

@@ -18,6 +18,7 @@ from npucc.ir import Array, positions
 from npucc.ir.tensor import INTEGER_TYPES
 
 _SOFTMAX_TABLE_BITS = 28
+_FINE_BITS = 23  # as fine as float32 is near a tensor's greatest value
 FINEST_SOFTMAX_STEP = Fraction(1, 2**20)
 
 
@@ -168,6 +169,20 @@ def settle(builder: Builder, view: Activation) -> tuple[Activation, Line]:
     if not fits_int32(view.tensor.low, view.tensor.high):
         raise too_wide()
     return view, view.meaning
+
+
+def finely_rounded(builder: Builder, view: Activation, terms: int = 1) -> Activation:
+    """Codes for a value that the file leaves in float, with room in 32 bits for a sum of `terms` of them."""
+    least, most = value_range(view)
+    bits = min(_FINE_BITS, 31 - terms.bit_length())
+    step = Fraction(2) ** (math.frexp(max(-least, most))[1] - bits)
+    scaled = replace(view, meaning=view.meaning.times(fractions([1 / step])))
+    grid = Grid("half_even", round(least / step), round(most / step))
+    return counted_in(round_to(builder, scaled, grid), step)
+
+
+def counted_in(view: Activation, step: Fraction, shift: Fraction = Fraction(0)) -> Activation:
+    return replace(view, meaning=Line(fractions([step]), fractions([shift])), code_type=None)
 
 
 def round_shares(builder: Builder, shares: Shares, grid: Grid) -> Activation:

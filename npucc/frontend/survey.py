@@ -24,7 +24,9 @@ _REMEDIES = {
     op_type: remedy
     for op_types, remedy in {
         "LSTM GRU RNN": "replace it with causal convolutions, which --stream runs frame by frame",
-        "ArgMax ArgMin TopK LogSoftmax": "end the model before it, and do this step in the firmware",
+        "ArgMax ArgMin TopK LogSoftmax ReduceL2 LpNormalization": (
+            "end the model before it, as onnx.utils.extract_model does, and do this step in the firmware"
+        ),
         "Loop Scan": "export with fixed shapes and without control flow",
         "LayerNormalization InstanceNormalization GroupNormalization": "use BatchNormalization, which folds",
         "Quant IntQuant BipolarQuant": "export from Brevitas with export_onnx_qcdq",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from npucc.frontend.meanings import Line
 from npucc.frontend.rounding import Grid
 from npucc.frontend.unsupported import node_label
 
+# The metadata of a file in which the layer after each pool makes up for the pool's divisor.
+AVERAGES_MADE_GOOD = {"npucc.averages": "made good by the next layer"}
 _TOLERATED_GAIN = 0.05  # TI's 4-bit layers approximate 1/area with an 8-bit multiplier
 
 
-def suspicions(graph: ir.Graph) -> Iterator[Diagnostic]:
-    for op in graph.ops:
-        if isinstance(op, ir.SumPool):
-            yield from _wrong_average(op)
+def suspicions(graph: ir.Graph, metadata: Mapping[str, str]) -> Iterator[Diagnostic]:
+    if not metadata.items() >= AVERAGES_MADE_GOOD.items():
+        yield from wrong_averages(graph)
     producers = graph.producers()
     for port in graph.outputs:
         op = producers[port.tensor]
@@ -33,6 +34,10 @@ def suspicions(graph: ir.Graph) -> Iterator[Diagnostic]:
                 "it is quantised in several ways, so it stays float and the library computes in float",
                 "quantise the input once, before it branches",
             )
+
+
+def wrong_averages(graph: ir.Graph) -> list[Diagnostic]:
+    return [found for op in graph.ops if isinstance(op, ir.SumPool) for found in _wrong_average(op)]
 
 
 def _wrong_average(pool: ir.SumPool) -> Iterator[Diagnostic]:

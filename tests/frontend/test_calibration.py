@@ -77,7 +77,7 @@ def test_a_function_of_several_nodes_is_one_table(function):
 
 def test_the_cough_model_keeps_its_classes(capfd):
     samples = np.load(COUGH / "calibration.npz")["inputs"]
-    graph = frontend.load(COUGH / "model.onnx", calibrate=COUGH / "calibration.npz")
+    graph = frontend.load(frontend.calibrate(COUGH / "model.onnx", COUGH / "calibration.npz").model)
     (expected,) = Oracle(frontend.read_model(COUGH / "model.onnx")).outputs([samples])
     assert frontend.output_error("", expected, run_with_file_types(graph, [samples])[0]).agreeing >= 30
     assert [op.kind for op in graph.ops] == [

@@ -150,3 +150,31 @@ def test_a_softmax_in_ti_form_is_one_op(make):
     y = make.node("Cast", make.node("Clip", make.node("Floor", y), -128.0, 127.0), to=TensorProto.INT8)
     (op,) = assert_exact(make.model(y)).ops
     assert (op.kind, op.zero_point, op.output.dtype) == ("softmax", -128, "int8")
+
+
+def gate(make, x, op_type="Sigmoid", **attributes):
+    return make.qdq(make.node(op_type, x, **attributes), 1 / 255, -128)
+
+
+REJOINED = {
+    "SiLU": lambda make, x: make.node("Mul", x, gate(make, x)),
+    "HardSwish": lambda make, x: make.node("Mul", gate(make, x, "HardSigmoid", alpha=1 / 6, beta=0.5), x),
+    "square": lambda make, x: make.node("Mul", x, x),
+    "difference": lambda make, x: make.node("Sub", gate(make, x, "Abs"), gate(make, x)),
+    "nested": lambda make, x: make.node("Add", x, make.qdq(make.node("Mul", x, gate(make, x)), 0.03, -9)),
+}
+
+
+@pytest.mark.parametrize("name", REJOINED)
+def test_branches_of_one_tensor_that_join_again_are_one_table(name):
+    make = Maker()
+    y = REJOINED[name](make, make.qdq(make.input([1, 600]), 0.04, 5))
+    graph = assert_exact(make.model(make.qdq(y, 0.023, -100)))
+    assert [op.kind for op in graph.ops] == ["lookup"]
+
+
+def test_branches_that_take_different_elements_are_no_table():
+    make = Maker()
+    x = make.qdq(make.input([1, 9, 9]), 0.04, 5)
+    y = make.node("Mul", x, make.node("Transpose", gate(make, x), perm=[0, 2, 1]))
+    assert "mul" in [op.kind for op in assert_exact(make.model(make.qdq(y, 0.023))).ops]

@@ -98,6 +98,40 @@ def test_op_on_constants(op_type):
     assert_as_onnxruntime(make.model(make.node("Add", make.qdq(make.input([1, 3]), 0.25), result)), 1e-5)
 
 
+@pytest.mark.parametrize("mode", ["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"])
+@pytest.mark.parametrize(
+    ("shape", "scales", "sizes"),
+    [
+        (IMAGE, [1.0, 1.0, 2.0, 2.0], ""),
+        (IMAGE, [1.0, 1.0, 1.5, 0.5], ""),
+        (IMAGE, "", [1, 2, 7, 1]),
+        (IMAGE, "", [1, 2, 3, 13]),
+        ([1, 3, 1, 1], "", [1, 3, 4, 2]),
+        ([1, 3, 50], [1.0, 1.0, 3.0], ""),
+        ([1, 4, 3, 2], [1.0, 2.0, 4.0, 1.0], ""),
+    ],
+)
+def test_a_linear_resize(mode, shape, scales, sizes):
+    make = Maker()
+    x = make.qdq(make.input(shape), 0.25, 3)
+    y = make.node("Resize", x, "", scales, sizes, mode="linear", coordinate_transformation_mode=mode)
+    assert_as_onnxruntime(make.model(y), 2e-4)  # onnxruntime's weights are float32
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes"),
+    [
+        ("AveragePool", {"kernel_shape": [2, 3], "pads": [1] * 4}),
+        ("GlobalAveragePool", {}),
+        ("ReduceSum", {}),
+    ],
+)
+def test_an_average_of_a_function_that_is_not_quantised(op_type, attributes):
+    make = Maker()
+    y = make.node(op_type, make.node("Tanh", make.qdq(make.input([1, 2, 20, 20]), 0.02)), **attributes)
+    assert_as_onnxruntime(make.model(y), 2e-4 if op_type == "ReduceSum" else 1e-6)
+
+
 def test_weights_on_the_left_of_a_product():
     make = Maker()
     assert_as_onnxruntime(make.model(make.node("MatMul", whole(5, 3), make.qdq(make.input([1, 3, 4]), 0.25))))

@@ -39,7 +39,8 @@ CASES = {
     "more than 32 bits": lambda make, x: make.node(
         "GlobalAveragePool", make.node("Add", x, make.qdq(x, 1.234567e-4))
     ),
-    "mode=linear": lambda make, x: make.node("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="linear"),
+    "mode=cubic": lambda make, x: make.node("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="cubic"),
+    "a simple ratio": lambda make, x: make.node("Resize", x, "", [1.0, 1.0, 1.7, 1.0], mode="linear"),
     "a batch of 1": lambda make, x: conv(make, make.node("Tile", x, [2, 1, 1, 1])),
     "only padding": lambda make, x: make.node("MaxPool", x, kernel_shape=[1, 1], pads=[1, 0, 0, 0]),
     "second output": lambda make, x: make.node("MaxPool", x, kernel_shape=[1, 1], outputs=2)[1],

@@ -4,6 +4,7 @@ import pytest
 
 from npucc import frontend, interpreter, npu, passes
 from npucc.feed import read_feed
+from npucc.frontend.suspicions import wrong_averages
 from npucc.oracle import Oracle
 from tests.models import GOLDEN
 
@@ -104,3 +105,15 @@ def test_the_error_is_that_of_the_written_file_on_held_out_samples():
     assert export.errors[0].rms == pytest.approx(np.sqrt(np.mean(difference**2)), rel=1e-4)
     export = npu.export(graph, [inputs[0][:7]])
     assert (export.tuned, export.errors[0].samples) == (3, 4)
+
+
+def test_an_export_warns_of_an_average_only_if_its_source_did():
+    graph, inputs, _ = load("cough_ort_qdq")
+    export = frontend.load(npu.export(graph, [inputs[0][:2]]).model)
+    assert wrong_averages(export)
+    assert export.warnings == ()
+    assert frontend.load(npu.export(export, [inputs[0][:1]]).model).warnings == ()
+
+    graph, inputs, _ = load("cough_ti")
+    (warning,) = frontend.load(npu.export(graph, [inputs[0][:1]]).model).warnings
+    assert "13 samples by 8" in warning.cause

@@ -16,6 +16,7 @@ from npucc.frontend.operators import (
     operator_form,
     pooling,
     quantizers,
+    resize,
 )
 
 MICROSOFT = "com.microsoft"
@@ -91,8 +92,8 @@ FAMILIES = (
     ),
     Family(
         dict.fromkeys(sorted(functions.FUNCTIONS), functions.function),
-        "Between two quantisers, or after the last. Any chain of these and of arithmetic on one tensor "
-        "becomes one table.",
+        "Between two quantisers, before an average, or after the last quantiser. Any chain of these and of "
+        "arithmetic on one tensor becomes one table, even with quantisers inside it.",
     ),
     Family({"Softmax": functions.softmax}, "Any axis, on a quantised input, computed in integers."),
     Family(
@@ -103,7 +104,7 @@ FAMILIES = (
     Family(
         {"Pad": movement.pad}, "All modes. A constant must be a value that the input has a code for, as 0 is."
     ),
-    Family({"Resize": movement.resize}, "Nearest neighbour."),
+    Family({"Resize": resize.resize}, "Nearest neighbour, or linear without antialiasing."),
     Family(
         {
             "DepthToSpace": movement.depth_to_space,

@@ -16,7 +16,7 @@ from npucc.frontend.node import Node
 from npucc.frontend.rounding import settle
 from npucc.frontend.unsupported import Unsupported, malformed, unquantised
 from npucc.frontend.values import Activation, Constant, FloatInput, Joined, Value, View, moved
-from npucc.ir import Array, positions
+from npucc.ir import Array
 
 
 def move(node: Node, function: Callable[[Array], Array]) -> Constant | View:
@@ -192,49 +192,3 @@ def padded(node: Node, view: Activation, index: Array, fill: int) -> Activation:
     order = layout.usual(index.shape)
     tensor = node.builder.rearrange(view.tensor, index.ravel()[order], view.mover, fill)
     return replace(view, tensor=tensor, index=layout.index_of(order, index.shape), mover=None)
-
-
-def resize(node: Node) -> Value:
-    node.choice("mode", "nearest")
-    node.choice("keep_aspect_ratio_policy", "stretch")
-    shape = node.value().shape
-    axes = [normalize_axis_index(axis, len(shape)) for axis in node.attributes.get("axes", range(len(shape)))]
-    sizes = node.integers("sizes", 3)
-    if sizes:
-        scales = [np.float32(size) / np.float32(shape[axis]) for axis, size in zip(axes, sizes, strict=True)]
-    else:
-        scales = list(node.constant(1 if node.opset < 11 else 2).array.astype(np.float32))
-        sizes = [math.floor(shape[axis] * scale) for axis, scale in zip(axes, scales, strict=True)]
-    limits.checked_shape(
-        [dict(zip(axes, sizes, strict=True)).get(axis, size) for axis, size in enumerate(shape)]
-    )
-    picks = [positions((size,)) for size in shape]
-    for axis, size, scale in zip(axes, sizes, scales, strict=True):
-        if scale != 1:
-            picks[axis] = _nearest(node, shape[axis], size, scale)
-    return move(node, lambda array: array[np.ix_(*picks)])
-
-
-def _nearest(node: Node, old: int, new: int, scale: np.float32) -> Array:
-    """The input position that each output position copies, found in float32 as onnxruntime finds it."""
-    x, half = np.arange(new, dtype=np.float32), np.float32(0.5)
-    sources = {
-        "half_pixel": (x + half) / scale - half,
-        "pytorch_half_pixel": (x + half) / scale - half if new > 1 else 0 * x,
-        "asymmetric": x / scale,
-        "align_corners": x * (old - 1) / max(new - 1, 1),
-        "tf_half_pixel_for_nn": (x + half) / scale,
-    }
-    if node.opset < 11:
-        picks = np.ceil(x / scale) if scale < 1 else np.floor(x / scale)
-    else:
-        source = sources[node.choice("coordinate_transformation_mode", *sources)].astype(np.float64)
-        roundings = {
-            "round_prefer_floor": np.ceil(source - 0.5),
-            "round_prefer_ceil": np.floor(source + 0.5),
-            "floor": np.floor(source),
-            "ceil": np.ceil(source),
-        }
-        picks = roundings[node.choice("nearest_mode", *roundings)]
-    nearest: Array = np.clip(picks, 0, old - 1).astype(np.int32)
-    return nearest

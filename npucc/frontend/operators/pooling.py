@@ -16,7 +16,7 @@ from npucc.frontend.meanings import Line, Table, condense, fractions
 from npucc.frontend.node import Node
 from npucc.frontend.operators import affine, arithmetic, windows
 from npucc.frontend.operators.windows import Axis
-from npucc.frontend.rounding import Grid, clamp_codes, round_to, settle
+from npucc.frontend.rounding import Grid, clamp_codes, finely_rounded, round_to, settle
 from npucc.frontend.unsupported import Unsupported, malformed, unquantised
 from npucc.frontend.values import Activation, Value
 from npucc.ir import Array, positions
@@ -72,9 +72,18 @@ def _greatest(node: Node, view: Activation, axes: tuple[Axis, Axis]) -> Activati
 
 
 def average_pool(node: Node) -> Activation:
-    view, axes = _windowed(node, settle(node.builder, node.activation())[0])
+    view, axes = _windowed(
+        node, _for_sum(node, node.activation(), math.prod(node.attributes["kernel_shape"]))
+    )
     divisors = _taps(axes, with_padding=bool(node.attributes.get("count_include_pad")))
     return _as_onnx(_total(node, view, axes, divisors), len(view.shape))
+
+
+def _for_sum(node: Node, view: Activation, terms: int) -> Activation:
+    """onnxruntime's quantiser leaves a function, such as Tanh, in float when an average follows it."""
+    if isinstance(view.meaning, Table):
+        view = finely_rounded(node.builder, view, terms)
+    return settle(node.builder, view)[0]
 
 
 def _total(node: Node, view: Activation, axes: tuple[Axis, Axis], divisors: Array) -> Activation:
@@ -137,7 +146,8 @@ def _reduced(node: Node, view: Activation, axes: Sequence[int], kind: str) -> Ac
     """The "Max", "Mean" or "Sum" over these axes, which are kept with size 1."""
     if kind == "Mean" and view.dtype.kind != "f":
         raise Unsupported("it averages integers", "average in float and quantise the result")
-    view = _for_max(node, view) if kind == "Max" else settle(node.builder, view)[0]
+    terms = math.prod(view.shape[axis] for axis in axes)
+    view = _for_max(node, view) if kind == "Max" else _for_sum(node, view, terms)
     kept = [axis for axis in range(len(view.shape)) if axis not in axes]
     grid = layout.matrix(view, kept)
     rows, columns = layout.storage_order(view, grid)

@@ -1,0 +1,107 @@
+"""Resize. The nearest neighbour only moves elements; linear interpolation is a Conv along each axis."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from npucc.frontend import limits
+from npucc.frontend.meanings import fractions
+from npucc.frontend.node import Node
+from npucc.frontend.operators import affine, linear
+from npucc.frontend.unsupported import Unsupported
+from npucc.frontend.values import FLOAT32, Activation, Constant, Value, View, moved
+from npucc.ir import Array, positions
+
+_FINEST_WEIGHT = 2**10  # so that a byte's sums along two axes fit 32 bits
+
+
+def resize(node: Node) -> Value:
+    mode = node.choice("mode", "nearest", "linear")
+    node.choice("keep_aspect_ratio_policy", "stretch")
+    value = node.value()
+    shape = value.shape
+    axes = [normalize_axis_index(axis, len(shape)) for axis in node.attributes.get("axes", range(len(shape)))]
+    sizes = node.integers("sizes", 3)
+    if sizes:
+        scales = [Fraction(size, shape[axis]) for axis, size in zip(axes, sizes, strict=True)]
+    else:
+        given = node.constant(1 if node.opset < 11 else 2).array.astype(np.float32)
+        sizes = [math.floor(shape[axis] * scale) for axis, scale in zip(axes, given, strict=True)]
+        scales = list(fractions(given))
+    for axis, size, scale in zip(axes, sizes, scales, strict=True):
+        if scale != 1:
+            limits.checked_shape([*value.shape[:axis], size, *value.shape[axis + 1 :]])
+            resized = _nearest if mode == "nearest" else _interpolated
+            value = resized(node.on(value), axis, size, scale)
+    return value
+
+
+def _sources(node: Node, outputs: Array, old: int, scale: Fraction | np.float32) -> Array:
+    """Where in the input each output position lies, in the number type of `outputs` and `scale`."""
+    half = type(scale)(0.5)
+    centres = (outputs + half) / scale
+    sources: dict[str, Array] = {
+        "half_pixel": centres - half,
+        "pytorch_half_pixel": centres - half if len(outputs) > 1 else 0 * outputs,
+        "asymmetric": outputs / scale,
+        "align_corners": outputs * (old - 1) / max(len(outputs) - 1, 1),
+        "tf_half_pixel_for_nn": centres,
+    }
+    return sources[
+        "asymmetric" if node.opset < 11 else node.choice("coordinate_transformation_mode", *sources)
+    ]
+
+
+def _nearest(node: Node, axis: int, size: int, scale: Fraction) -> Constant | View:
+    """The positions are found in float32, as onnxruntime finds them."""
+    old = node.value().shape[axis]
+    source = _sources(node, np.arange(size, dtype=np.float32), old, np.float32(scale)).astype(np.float64)
+    roundings = {
+        "round_prefer_floor": np.ceil(source - 0.5),
+        "round_prefer_ceil": np.floor(source + 0.5),
+        "floor": np.floor(source),
+        "ceil": np.ceil(source),
+    }
+    in_opset_10 = "ceil" if scale < 1 else "floor"
+    picks = roundings[in_opset_10 if node.opset < 11 else node.choice("nearest_mode", *roundings)]
+    picks = np.clip(picks, 0, old - 1).astype(np.int32)
+    return moved(node.value(), lambda array: array.take(picks, axis), node.origin)
+
+
+def _interpolated(node: Node, axis: int, size: int, scale: Fraction) -> Activation:
+    """The weights repeat every `period` outputs, so a strided Conv gives a period as its channels."""
+    node.choice("antialias", 0)
+    view = node.activation()
+    if view.dtype != FLOAT32:
+        raise Unsupported("it interpolates integers", "quantise the model to QDQ, not to the operator form")
+    old = view.shape[axis]
+    node.builder.spend_on_fractions(size)
+    sources = _sources(node, fractions(np.arange(size)), old, scale)
+    step = sources[1] - sources[0] if size > 1 and old > 1 else Fraction(1)
+    period = min(step.denominator, size)
+    denominator = math.lcm(*(source.denominator for source in sources[:period]))
+    if denominator > _FINEST_WEIGHT:
+        raise Unsupported(
+            f"its weights are in steps of 1/{denominator:,}", "resize by a simple ratio, such as 2 or 3/2"
+        )
+    below, beyond = np.divmod((sources[:period] * denominator).astype(np.int64), denominator)
+    taps = int(below[-1] - below[0]) + 2
+    weights = np.zeros(limits.checked_shape((period, 1, taps)), np.float32)
+    weights[np.arange(period), 0, below - below[0]] = denominator - beyond
+    weights[np.arange(period), 0, below - below[0] + 1] = beyond
+    stride = step.numerator if period < size else 1
+    (reach,) = limits.checked_shape([(size - 1) // period * stride + taps])
+    picks = np.clip(below[0] + positions((reach,)), 0, old - 1)  # beyond an end stands its last element
+
+    signals = np.moveaxis(view.index, axis, -1)
+    limits.checked_shape((*signals.shape[:-1], reach))
+    batch = replace(view, index=signals.take(picks, -1).reshape(-1, 1, reach), mover=node.origin)
+    sums = linear.conv(replace(node, inputs=(batch, Constant(weights)), attributes={"strides": [stride]}))
+    index = sums.index.swapaxes(1, 2).reshape(*signals.shape[:-1], -1)[..., :size]
+    sums = replace(sums, index=np.moveaxis(index, -1, axis), mover=node.origin)
+    return affine.times(node.builder, sums, fractions([Fraction(1, denominator)]))
