@@ -17,7 +17,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
+
+import numpy as np
 
 from npucc import ir
 
@@ -82,6 +85,21 @@ def rows_read(op: ir.Op, operand: int, rows: range) -> range:
     if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
         reach = op.window.reach(0, rows)
         return range(min(max(reach.start, 0), available), max(min(reach.stop, available), 0))
-    if isinstance(op, ir.Rearrange) or available != op.output.shape.rows:
-        return range(available)
-    return rows
+    if isinstance(op, ir.Rearrange):
+        starts, stops = rearranged_rows(op)
+        last = len(starts) - 1  # the scheduler may ask about the row after the last
+        return range(starts[min(rows[0], last)], stops[min(rows[-1], last)])
+    return rows if available == op.output.shape.rows else range(available)
+
+
+@lru_cache(maxsize=256)
+def rearranged_rows(op: ir.Rearrange) -> tuple[list[int], list[int]]:
+    """For each output row, the first input row that it or a later one reads, and the end of those so far.
+
+    So a resize or a padding advances through its input like any other layer, and can be fused.
+    """
+    rows, columns, channels = op.inputs[0].shape
+    sources = op.index.reshape(len(op.index), -1) // (columns * channels)
+    stops = np.maximum.accumulate(sources.max(axis=1) + 1)
+    starts = np.minimum.accumulate(np.where(sources < 0, rows, sources).min(axis=1)[::-1])[::-1]
+    return np.minimum(starts, stops).tolist(), stops.tolist()

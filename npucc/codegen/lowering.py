@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from npucc import ir
+from npucc import ir, passes
 from npucc.codegen.compact import compact_kernel
 from npucc.codegen.kernel import Kernel, Layer, rows_read
 from npucc.codegen.requant import rescale_table
@@ -82,10 +82,17 @@ def _as_table(op: ir.Op) -> ir.Lookup | None:
 
 
 def _kernels(layer: Layer, goal: Goal) -> tuple[Kernel, ...]:
-    kernels = []
-    if goal.backend == "cpu" and isinstance(layer.op, ir.Conv):
-        kernels += tuned_kernels(layer, f"tvmgen_{goal.name}", unpack_narrow_weights=goal.optimize == "speed")
-        kernels += [] if layer.table else [compact_kernel(layer)]
-    if not layer.table:
-        kernels += [tvm_kernel(layer, small=small) for small in (False, True)]
+    op, tuned = (
+        layer.op,
+        partial(tuned_kernels, prefix=f"tvmgen_{goal.name}", unpack_narrow_weights=goal.optimize == "speed"),
+    )
+    if layer.table:
+        return tuple(tuned(layer))
+    kernels = [tvm_kernel(layer, small=small) for small in (False, True)]
+    if goal.backend == "cpu" and isinstance(op, ir.Conv):
+        kernels += [*tuned(layer), compact_kernel(layer)]
+    elif goal.backend == "cpu" and isinstance(op, ir.SumPool) and op.boost is None and not op.is_global:
+        kernels += [
+            replace(kernel, layer=layer) for kernel in tuned(replace(layer, op=passes.channelwise(op)))
+        ]
     return tuple(kernels)

@@ -28,10 +28,11 @@ class Port:
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """Where a tensor's codes stand in the ONNX file: `onnx_value.flat[i] == tensor.flat[index.flat[i]]`."""
+    """Where a tensor's codes stand in the ONNX file: `onnx_value[part] == tensor.flat[index]`."""
 
     onnx_value: str
     index: Array
+    part: tuple[slice, ...] = ()  # all of it, unless rows that nothing reads were dropped
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,11 @@ import numpy as np
 from npucc import ir
 from npucc.ir import positions
 from npucc.npu.channels import pad_channels
-from npucc.npu.editing import Editor, channelwise
+from npucc.npu.editing import Editor
 from npucc.npu.form import offset_scale_shift, padding, signed_bits
 from npucc.npu.layers import is_channelwise, is_matrix_product, layer_type
 from npucc.npu.rules import LEAST_GLOBAL_AREA, MAX_POOL_SIDE
+from npucc.passes import channelwise
 
 # Merging groups multiplies a layer's weights and MACs by their number.
 _MOST_GROUPS_MERGED = 4

@@ -12,11 +12,12 @@ import numpy as np
 from npucc import interpreter, ir, passes
 from npucc.ir import Array, positions
 from npucc.npu import constants
-from npucc.npu.editing import Editor, channelwise
+from npucc.npu.editing import Editor
 from npucc.npu.form import padding
 from npucc.npu.frames import Frame, choose_frame, find_needs, lifts_clamp, line, shared_line
 from npucc.npu.straighten import straighten
 from npucc.npu.weights import LARGEST_WEIGHT, fit_weights
+from npucc.passes import channelwise
 
 Sliding = TypeVar("Sliding", ir.Conv, ir.SumPool)
 

@@ -81,7 +81,7 @@ def network(seed):
         table = rng.integers(x.low, x.high + 1, (1, x.high - x.low + 1))
         ops.append(ir.Lookup(name="table", inputs=(x,), output=replace(x, name="table"), table=table))
     for number in range(rng.integers(1, 7)):
-        ops += pick(rng, [_plain, _plain, _plain, _residual, _max_pool])(
+        ops += pick(rng, [_plain, _plain, _plain, _residual, _max_pool, _average_pool, _resize])(
             rng, ops[-1].output, f"layer{number}"
         )
     ops += pick(rng, [_global_pool, _global_pool, _flatten, lambda *_: []])(rng, ops[-1].output)
@@ -106,6 +106,25 @@ def _max_pool(rng, x, name):
     window, size = sliding(rng, x.shape)
     y = replace(x, name=name, shape=ir.Shape(*size, x.shape.channels))
     return [ir.MaxPool(name=name, inputs=(x,), output=y, window=window)]
+
+
+def _average_pool(rng, x, name):
+    window, size = sliding(rng, x.shape)
+    y = replace(x, name=name, shape=ir.Shape(*size, x.shape.channels))
+    return [
+        requantised(
+            rng, ir.SumPool(name=name, inputs=(x,), output=y, window=window, requant=None, zero_point=5)
+        )
+    ]
+
+
+def _resize(rng, x, name):
+    index = np.arange(x.shape.size).reshape(x.shape)
+    index = pick(
+        rng, [index.repeat(2, 0), np.pad(index, [(3, 2), (0, 0), (0, 0)], constant_values=-1), index[::-1]]
+    )
+    y = replace(x, name=name, shape=ir.Shape(*index.shape))
+    return [ir.Rearrange(name=name, inputs=(x,), output=y, index=index, fill=x.low)]
 
 
 def _global_pool(rng, x):

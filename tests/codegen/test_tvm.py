@@ -107,14 +107,15 @@ def test_weighing_a_kernel_does_not_import_tvm():
     [
         (lambda a: a.transpose(2, 0, 1), 0),
         (lambda a: a.transpose(2, 0, 1).reshape(1, 1, -1), 0),
-        (lambda a: np.pad(a, [(2, 1), (1, 1), (0, 0)], constant_values=-1), 0),
+        (lambda a: np.pad(a, [(2, 1), (1, 1), (0, 0)], constant_values=-1), 9),
         (lambda a: a[::-2, 1:].repeat(3, axis=1), 0),
-        (lambda a: a.repeat(2, axis=0), 12),
-        (lambda a: a[:, :, [0, 1, 3]], 3),
-        (lambda a: np.roll(a, 7), 120),
+        (lambda a: a.repeat(2, axis=0), 12 + 12),
+        (lambda a: a[:, :, [0, 1, 3]], 3 + 6),
+        (lambda a: np.roll(a, 7), 120 + 6),
     ],
 )
 def test_a_rearrangement_keeps_tables_only_where_it_has_no_pattern(change, table_bytes):
+    """Where the rows advance through the input, each also has a byte for the first input row it needs."""
     x = ir.Tensor("x", ir.Shape(6, 5, 4), "int8", -128, 127)
     index = change(np.arange(120).reshape(x.shape))
     op = ir.Rearrange(name="r", inputs=(x,), output=replace(x, shape=ir.Shape(*index.shape)), index=index)

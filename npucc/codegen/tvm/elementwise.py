@@ -88,6 +88,7 @@ def rearrange(function: Function, op: ir.Rearrange) -> None:
         for (name, (_, table)), entry in zip(gather.tables.items(), entries, strict=True):
             at += function.constant(name, entry)
             inside += [function.constant(name, entry) >= 0] if table.min() < 0 else []
+        at -= function.constant("first_rows", function.first) * function.plan.layer.inputs[0].row
         element = function.inputs[0][at].astype(op.output.dtype)
         if not inside:
             return element

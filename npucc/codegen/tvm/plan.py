@@ -11,7 +11,7 @@ import numpy as np
 from npucc import ir
 from npucc.codegen import requant as rq
 from npucc.codegen.c_text import narrowed, render, runtime_text
-from npucc.codegen.kernel import Layer, Source
+from npucc.codegen.kernel import Layer, Source, rearranged_rows
 from npucc.codegen.portable_conv import PackedWeights, fit_centred, is_padded, pack_weights
 from npucc.codegen.tvm.gather import Gather, factor
 from npucc.codegen.tvm.words import on_words, reading_words
@@ -131,7 +131,8 @@ def _plan(layer: Layer) -> Plan:
             return Plan(layer, {"powers": narrowed(op.table[: np.flatnonzero(op.table)[-1] + 2])})
         case ir.Rearrange():
             gather = factor(op, layer.inputs[0], layer.output)
-            return Plan(layer, {name: table for name, (_, table) in gather.tables.items()}, gather=gather)
+            tables = {name: table for name, (_, table) in gather.tables.items()}
+            return Plan(layer, tables | {"first_rows": narrowed(rearranged_rows(op)[0])}, gather=gather)
         case ir.Quantize() | ir.Dequantize():
             steps = enumerate(op.steps)
             return Plan(layer, {f"step_{i}": step.constant.astype(np.float32) for i, step in steps})
