@@ -230,6 +230,15 @@ def test_channels_last_pools_of_onnxruntimes_own():
     assert_as_onnxruntime(make.model(y))
 
 
+@pytest.mark.parametrize("count_include_pad", [0, 1])
+def test_onnxruntimes_own_average_of_a_window_that_overhangs(count_include_pad):
+    make = Maker()
+    x, parameters = make.input([1, 2, 6, 7], np.uint8), [0.25, np.uint8(100), 0.137, np.uint8(90)]
+    geometry = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [0, 1, 0, 0], "ceil_mode": 1}
+    options = {"domain": "com.microsoft", "count_include_pad": count_include_pad}
+    assert_as_onnxruntime(make.model(make.node("QLinearAveragePool", x, *parameters, **geometry, **options)))
+
+
 @pytest.mark.parametrize(("divisor", "warnings"), [(8, 1), (13, 0), (16, 0)])
 def test_only_too_small_a_divisor_gives_a_warning(divisor, warnings):
     make = Maker()

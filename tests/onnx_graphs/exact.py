@@ -95,6 +95,8 @@ class Evaluator:
             return self.QuantizeLinear(self.compute(op_type[7:], operands, attributes), *inputs[6:])
         if op_type.startswith("QLinear") and not hasattr(self, op_type):
             attributes.pop("opset", None)
+            if op_type == "QLinearAveragePool":  # it counts what ceil_mode adds, which AveragePool does not
+                attributes["divisor"] = math.prod(attributes["kernel_shape"])
             result = self.compute(op_type[7:], [self.DequantizeLinear(*inputs[:3])], attributes)
             return self.QuantizeLinear(result, *inputs[3:])
         return getattr(self, op_type)(*inputs, **attributes)
@@ -161,9 +163,9 @@ class Evaluator:
     def MaxPool(self, x, **attributes):
         return self.pool(x, lambda cells, _: cells.max(-1), **attributes).astype(x.dtype)
 
-    def AveragePool(self, x, count_include_pad=0, **attributes):
+    def AveragePool(self, x, count_include_pad=0, divisor=None, **attributes):
         def mean(cells, padded):
-            return cells.sum(-1) / (padded if count_include_pad else cells.shape[-1])
+            return cells.sum(-1) / ((divisor or padded) if count_include_pad else cells.shape[-1])
 
         return self.pool(x, mean, **attributes)
 

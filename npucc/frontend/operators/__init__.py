@@ -150,7 +150,8 @@ FAMILIES = (
             "Gelu": functions.function,
             **operator_form.MICROSOFT,
         },
-        "As the standard ops that they stand for.",
+        "As the standard ops that they stand for. With count_include_pad, QLinearAveragePool always "
+        "divides by the whole kernel, as in onnxruntime.",
         MICROSOFT,
     ),
 )

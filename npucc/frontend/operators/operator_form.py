@@ -103,6 +103,11 @@ def _softmax(node: Node) -> Value:
     )
 
 
+def _average_pool(node: Node) -> Value:
+    """With count_include_pad, onnxruntime's op always divides by the whole kernel."""
+    return pooling.average_pool(node, counts_overhang=True)
+
+
 def _reduce_mean(node: Node) -> Value:
     return pooling.reduce(replace(node, origin=replace(node.origin, op_type="ReduceMean")))
 
@@ -110,7 +115,7 @@ def _reduce_mean(node: Node) -> Value:
 MICROSOFT: dict[str, Reader] = {
     "QGemm": gemm,
     "QLinearAdd": binary(arithmetic.add),
-    "QLinearAveragePool": unary(pooling.average_pool),
+    "QLinearAveragePool": unary(_average_pool),
     "QLinearConcat": concat,
     "QLinearConv": conv,
     "QLinearGlobalAveragePool": unary(pooling.global_pool),

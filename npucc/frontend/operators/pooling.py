@@ -71,11 +71,15 @@ def _greatest(node: Node, view: Activation, axes: tuple[Axis, Axis]) -> Activati
     return replace(view, tensor=output, index=positions(output.shape))
 
 
-def average_pool(node: Node) -> Activation:
+def average_pool(node: Node, *, counts_overhang: bool = False) -> Activation:
+    """With ceil_mode a last window can overhang the padding. ONNX never counts that part of it."""
     view, axes = _windowed(
         node, _for_sum(node, node.activation(), math.prod(node.attributes["kernel_shape"]))
     )
-    divisors = _taps(axes, with_padding=bool(node.attributes.get("count_include_pad")))
+    with_padding = bool(node.attributes.get("count_include_pad"))
+    divisors = _taps(axes, with_padding=with_padding)
+    if with_padding and counts_overhang:
+        divisors = np.full_like(divisors, axes[0].kernel * axes[1].kernel)
     return _as_onnx(_total(node, view, axes, divisors), len(view.shape))
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from npucc.frontend import limits
+from npucc.frontend import layout, limits
 from npucc.frontend.meanings import fractions
 from npucc.frontend.node import Node
 from npucc.frontend.operators import affine, linear
@@ -74,34 +74,54 @@ def _nearest(node: Node, axis: int, size: int, scale: Fraction) -> Constant | Vi
 
 
 def _interpolated(node: Node, axis: int, size: int, scale: Fraction) -> Activation:
-    """The weights repeat every `period` outputs, so a strided Conv gives a period as its channels."""
     node.choice("antialias", 0)
     view = node.activation()
     if view.dtype != FLOAT32:
         raise Unsupported("it interpolates integers", "quantise the model to QDQ, not to the operator form")
     old = view.shape[axis]
     node.builder.spend_on_fractions(size)
-    sources = _sources(node, fractions(np.arange(size)), old, scale)
-    step = sources[1] - sources[0] if size > 1 and old > 1 else Fraction(1)
-    period = min(step.denominator, size)
-    denominator = math.lcm(*(source.denominator for source in sources[:period]))
-    if denominator > _FINEST_WEIGHT:
-        raise Unsupported(
-            f"its weights are in steps of 1/{denominator:,}", "resize by a simple ratio, such as 2 or 3/2"
-        )
-    below, beyond = np.divmod((sources[:period] * denominator).astype(np.int64), denominator)
-    taps = int(below[-1] - below[0]) + 2
-    weights = np.zeros(limits.checked_shape((period, 1, taps)), np.float32)
-    weights[np.arange(period), 0, below - below[0]] = denominator - beyond
-    weights[np.arange(period), 0, below - below[0] + 1] = beyond
-    stride = step.numerator if period < size else 1
-    (reach,) = limits.checked_shape([(size - 1) // period * stride + taps])
-    picks = np.clip(below[0] + positions((reach,)), 0, old - 1)  # beyond an end stands its last element
+    taps = _Taps.of(_sources(node, fractions(np.arange(size)), old, scale))
 
-    signals = np.moveaxis(view.index, axis, -1)
-    limits.checked_shape((*signals.shape[:-1], reach))
-    batch = replace(view, index=signals.take(picks, -1).reshape(-1, 1, reach), mover=node.origin)
-    sums = linear.conv(replace(node, inputs=(batch, Constant(weights)), attributes={"strides": [stride]}))
-    index = sums.index.swapaxes(1, 2).reshape(*signals.shape[:-1], -1)[..., :size]
-    sums = replace(sums, index=np.moveaxis(index, -1, axis), mover=node.origin)
-    return affine.times(node.builder, sums, fractions([Fraction(1, denominator)]))
+    # One signal for each place on the other axes, laid out so that rows still follow the input's rows.
+    grid = layout.matrix(view, [axis])
+    limits.checked_shape((len(grid), len(taps.reads)))
+    order = layout.storage_order(view, grid)[0]
+    signals = view.index.ravel()[grid[order]][:, np.clip(taps.reads, 0, old - 1)]
+    weights, strides = taps.weights[:, None, None], [1, taps.stride]
+    if along_rows := signals[-1, 0] < signals[0].max():
+        signals, weights, strides = signals.T, weights.swapaxes(2, 3), strides[::-1]
+    image = replace(view, index=signals[None, None], mover=node.origin)
+    sums = linear.conv(replace(node, inputs=(image, Constant(weights)), attributes={"strides": strides}))
+
+    by_signal = sums.index[0].transpose((2, 1, 0) if along_rows else (1, 2, 0)).reshape(len(grid), -1)
+    others = view.shape[:axis] + view.shape[axis + 1 :]
+    index = np.moveaxis(by_signal[np.argsort(order), :size].reshape(*others, size), -1, axis)
+    return affine.times(node.builder, replace(sums, index=index, mover=node.origin), fractions([taps.unit]))
+
+
+@dataclass(frozen=True)
+class _Taps:
+    """An interpolation's weights repeat, so a strided Conv gives the outputs of a period as its channels."""
+
+    weights: Array  # (period, taps), whole multiples of `unit`
+    unit: Fraction
+    stride: int
+    reads: Array  # the input positions that it slides over; beyond an end stands the end's element
+
+    @classmethod
+    def of(cls, sources: Array) -> _Taps:
+        step = sources[1] - sources[0] if len(sources) > 1 else 0
+        repeats = step > 0 and 2 * step.denominator <= len(sources)
+        period, stride = (step.denominator, step.numerator) if repeats else (len(sources), 1)
+        denominator = math.lcm(*(source.denominator for source in sources[:period]))
+        if denominator > _FINEST_WEIGHT:
+            raise Unsupported(
+                f"its weights are in steps of 1/{denominator:,}", "resize by a simple ratio, such as 2 or 3/2"
+            )
+        below, beyond = np.divmod((sources[:period] * denominator).astype(np.int64), denominator)
+        taps = int(below[-1] - below[0]) + 2
+        weights = np.zeros(limits.checked_shape((period, taps)), np.float32)
+        weights[np.arange(period), below - below[0]] = denominator - beyond
+        weights[np.arange(period), below - below[0] + 1] = beyond
+        reach = limits.checked_shape([(len(sources) - 1) // period * stride + taps])
+        return cls(weights, Fraction(1, denominator), stride, below[0] + positions(reach))
