@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -28,13 +29,10 @@ class Oracle:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1
         options.log_severity_level = _ONLY_FATAL_MESSAGES
-        try:
+        with _refusing("load"):
             self._session = onnxruntime.InferenceSession(
                 opened.SerializeToString(), options, providers=["CPUExecutionProvider"]
             )
-        except Exception as error:  # its error classes have no other base
-            remedy = "`npucc compile` still checks the code against the interpreter"
-            raise refusal("onnxruntime", f"it cannot load this model: {error}", remedy) from None
         types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
         fed = [value.name for value in self._session.get_inputs()]
         self._inputs = {name: onnx.helper.tensor_dtype_to_np_dtype(types[name]) for name in fed}
@@ -50,5 +48,15 @@ class Oracle:
                 name: np.asarray(x, kind)
                 for (name, kind), x in zip(self._inputs.items(), sample, strict=True)
             }
-            results.append(self._session.run(list(names), given))
+            with _refusing("run"):
+                results.append(self._session.run(list(names), given))
         return [np.stack(column) for column in zip(*results, strict=True)]
+
+
+@contextmanager
+def _refusing(action: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # onnxruntime's error classes have no other base
+        remedy = "`npucc compile` still checks the code against the interpreter"
+        raise refusal("onnxruntime", f"it cannot {action} this model: {error}", remedy) from None

@@ -117,7 +117,10 @@ def _layer_agreements(graph: ir.Graph, model: onnx.ModelProto, inputs: Sequence[
     def compare_and_adopt(name: str, kind: str, tensor: ir.Tensor, ours: Array) -> None:
         flat = np.broadcast_to(ours.reshape(len(ours), -1), (count, tensor.shape.size)).copy()
         if probe := graph.probes.get(tensor.name):
-            index, codes = probe.index.reshape(-1), theirs[probe.onnx_value].reshape(count, -1)
+            index, codes = (
+                probe.index.reshape(-1),
+                theirs[probe.onnx_value][:, *probe.part].reshape(count, -1),
+            )
             agreements.append(_agreement(name, kind, flat[:, index].astype(np.float64) - codes))
             flat[:, index] = np.clip(codes.astype(np.float64), tensor.low, tensor.high)
         values[tensor.name] = flat.reshape(count, *tensor.shape)
@@ -140,15 +143,20 @@ def _last_steps(graph: ir.Graph, values: Mapping[str, Array], outputs: Sequence[
 
 
 def _output_agreement(graph: ir.Graph, port: ir.Port, found: Array, expected: Array) -> Agreement:
-    step: Array = np.ones(1)
     last = port.conversion or graph.producers().get(port.tensor)
-    if isinstance(last, ir.Dequantize):
-        codes = last.zero_point + np.arange(2).reshape(2, 1, 1, 1) + np.zeros(last.inputs[0].shape, int)
-        ends = interpreter.evaluate(last, codes).reshape(2, -1).astype(np.float64)
-        step = np.abs(ends[1] - ends[0])
+    step = _step(last) if isinstance(last, ir.Dequantize) else np.ones(1)
     found, expected = (values.reshape(len(values), -1).astype(np.float64) for values in (found, expected))
     resolution = 8 * np.spacing(np.abs(expected).astype(np.float32))  # a wide sum's step may be finer
     return _agreement(port.name, "output", (found - expected) / np.maximum(step, resolution))
+
+
+def _step(op: ir.Dequantize) -> Array:
+    """Each element's step, or float32's at the end of the range: onnxruntime's terms may be that large."""
+    source = op.inputs[0]
+    codes = np.array([op.zero_point, op.zero_point + 1, source.low, source.high]).reshape(4, 1, 1, 1)
+    zero, one, *ends = interpreter.evaluate(op, codes + np.zeros(source.shape, int)).reshape(4, -1)
+    step: Array = np.maximum(np.abs(one.astype(np.float64) - zero), 2 * np.spacing(np.abs(ends).max(axis=0)))
+    return step
 
 
 def _agreement(name: str, kind: str, differences: Array) -> Agreement:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from npucc import ir
 from npucc.frontend import fusion
 from npucc.frontend.builder import Builder, fits_int32
@@ -58,8 +60,13 @@ def _served_by(port: ir.Port, tensor: ir.Tensor) -> ir.Port:
 
 
 def _probe(builder: Builder, tensor: ir.Tensor) -> ir.Probe | None:
-    """The first ONNX value that holds the tensor's codes, among the rows that are still computed."""
-    probes = builder.probes.get(tensor.name, ())
-    return next(
-        (probe for probe in probes if probe.index.size and probe.index.max() < tensor.shape.size), None
-    )
+    """The first ONNX value that holds the tensor's codes, or else the part of one that is still computed."""
+    probes = [probe for probe in builder.probes.get(tensor.name, ()) if probe.index.size]
+    for probe in sorted(probes, key=lambda probe: probe.index.max() >= tensor.shape.size):
+        computed = probe.index < tensor.shape.size
+        if computed.all():
+            return probe
+        part = tuple(slice(0, along.max(initial=0) + 1) for along in np.nonzero(computed))
+        if computed[part].all():
+            return replace(probe, index=probe.index[part], part=part)
+    return None

@@ -24,7 +24,7 @@ def assert_exact(model, seed=0, count=2):
     tensors = interpreter.trace(graph, list(map(converted, graph.inputs, inputs)))
     softmaxes = {op.output.name for op in graph.ops if op.kind == "softmax"}
     for name, probe in graph.probes.items():
-        exact = np.array([values[probe.onnx_value] for values in samples]).astype(np.int64)
+        exact = np.array([values[probe.onnx_value][probe.part] for values in samples]).astype(np.int64)
         found = tensors[name].reshape(count, -1)[:, probe.index]
         assert np.abs(found - exact).max() <= (name in softmaxes), probe.onnx_value
     for port, found in zip(graph.outputs, run_with_file_types(graph, inputs), strict=True):
