@@ -12,8 +12,8 @@ from npucc.options import Goal, Optimize
 KB = 1024
 _OWN_STACK = 32  # of the run function
 _OWN_FLASH = 200
-# "About one byte a weight": that, each channel's constants, and about the code that CMSIS-NN's kernels take.
-_BYTES_A_WEIGHT, _CODE_ALLOWANCE = 1.2, 12 * KB
+# "About one byte a weight": that, each channel's constants, and less code than CMSIS-NN's kernels take.
+_BYTES_A_WEIGHT, _CODE_ALLOWANCE = 1.2, 11 * KB
 
 _RAM_WEIGHT: dict[Optimize, float] = {"balanced": 0.1, "speed": 0.003, "size": 0.1, "ram": 12}
 _FLASH_WORTH: dict[Optimize, float] = {"balanced": 60 * KB, "speed": 200 * KB, "size": 0.01, "ram": 60 * KB}
@@ -24,11 +24,14 @@ def policy_for(stages: Sequence[LayerStage], goal: Goal) -> Policy:
     allowance = {"speed": goal.flash, "size": 0}.get(
         goal.optimize, _BYTES_A_WEIGHT * weights + _CODE_ALLOWANCE
     )
+    flash_worth = _FLASH_WORTH[goal.optimize]
+    if goal.optimize != "speed":  # or a small model would pass its allowance for a few cycles
+        flash_worth = min(flash_worth, max(sum(stage.op.macs for stage in stages) / 8, KB))
     return Policy(
         arena=goal.ram - stack_estimate(stages),
         flash=goal.flash - _OWN_FLASH,
         ram_weight=_RAM_WEIGHT[goal.optimize],
-        flash_worth=_FLASH_WORTH[goal.optimize],
+        flash_worth=flash_worth,
         flash_allowance=allowance,
     )
 

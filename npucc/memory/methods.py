@@ -107,10 +107,12 @@ class _Basket:
         for index, offer in enumerate(picks):
             self.add(index, offer)
 
-    def cost(self, offer: Offer) -> float:
+    def flash(self, offer: Offer) -> int:
         """What the offer would add to the whole."""
-        unlinked = sum(size for name, size in offer.method.shared if not self.users.get(name))
-        return offer.cycles + self._price * (offer.own_flash + unlinked)
+        return offer.own_flash + sum(size for name, size in offer.method.shared if not self.users.get(name))
+
+    def cost(self, offer: Offer) -> float:
+        return offer.cycles + self._price * self.flash(offer)
 
     def add(self, index: int, offer: Offer) -> float:
         cost, self.picks[index] = self.cost(offer), offer
@@ -131,7 +133,6 @@ def fastest_within(
     low, high = prices
     if total_flash(picks := cheapest(choices, low)) <= flash:
         return picks
-    lavish = picks
     if total_flash(picks := cheapest(choices, high)) > flash:
         return picks
     while high > 1.1 * low:
@@ -140,9 +141,25 @@ def fastest_within(
             high, picks = middle, attempt
         else:
             low = middle
-    # One large layer can stop the price from falling while flash is left for smaller ones.
-    upgrades = [index for index, offer in enumerate(lavish) if offer is not picks[index]]
-    for index in sorted(upgrades, key=lambda index: lavish[index].cycles - picks[index].cycles):
-        if total_flash(attempt := [*picks[:index], lavish[index], *picks[index + 1 :]]) <= flash:
-            picks = attempt
-    return picks
+    return _topped_up(choices, picks, flash, prices[0])
+
+
+def _topped_up(
+    choices: Sequence[Sequence[Offer]], picks: list[Offer], flash: float, price: float
+) -> list[Offer]:
+    """One large layer can stop the price from falling. Spend what that leaves, on the greatest gains first."""
+    basket, room = _Basket(picks, price), flash - total_flash(picks)
+    upgrades = [
+        (offer.cycles - picks[index].cycles, index, offer)
+        for index, offers in enumerate(choices)
+        for offer in offers
+    ]
+    for _, index, offer in sorted(upgrades, key=lambda upgrade: upgrade[0]):
+        current = basket.picks[index]
+        basket.remove(index)
+        if (more := basket.flash(offer) - basket.flash(current)) <= room and basket.cost(offer) < basket.cost(
+            current
+        ):
+            room, current = room - more, offer
+        basket.add(index, current)
+    return basket.picks

@@ -27,7 +27,7 @@ def sliding(rng, shape, *, keeps_size=False):
     while len(axes) < 2:
         size = shape[len(axes)]
         kernel = pick(rng, [1, 1, 2, 3, 3, 3, 4, 5, 9] if size > 1 else [1])
-        stride = 1 if keeps_size else pick(rng, [1, 1, 1, 2, 2, 3])
+        stride = 1 if keeps_size else pick(rng, [1, 1, 1, 2, 2, 3, 4])
         dilation = pick(rng, [1, 1, 1, 1, 2, 3])
         extent = (kernel - 1) * dilation
         pads = [(extent // 2, extent - extent // 2), (extent, 0), (0, 0), (0, extent // 2)]

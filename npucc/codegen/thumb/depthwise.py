@@ -1,4 +1,4 @@
-"""The tuned kernels for a depthwise Conv with a stride of 1 or 2 along the rows.
+"""The tuned kernels for a depthwise Conv.
 
 Tiles are three neighbouring outputs in one column, so their lanes share most of their words. A layer that
 is dilated by n is n plain ones, each on every n-th row.
@@ -15,11 +15,11 @@ from typing import ClassVar
 import numpy as np
 
 from npucc import ir
-from npucc.codegen.c_text import render, runtime_text
+from npucc.codegen.c_text import runtime_text
 from npucc.codegen.kernel import Kernel, Layer, Source
 from npucc.codegen.thumb.assembly import unique_name
 from npucc.codegen.thumb.gather import Gather
-from npucc.codegen.thumb.parts import Parts, Records
+from npucc.codegen.thumb.parts import Parts, Records, driver_source
 from npucc.codegen.thumb.patches import padded_axes
 from npucc.codegen.thumb.products import BELOW_NEXT
 from npucc.codegen.thumb.sums import Sums
@@ -48,10 +48,23 @@ class _Driver:
     stack: ClassVar[int] = 112
 
     @property
+    def spacing(self) -> int:
+        """Rows from one word to the next."""
+        return 2 - self.window.stride[0] % 2
+
+    @property
+    def pitch(self) -> int:
+        """Words from one output to the next."""
+        return self.window.stride[0] // self.spacing
+
+    @property
+    def halo(self) -> int:
+        """A line's words besides its outputs' own. One is in front, for the row before the first."""
+        return -(-self.window.kernel[0] // self.spacing)
+
+    @property
     def line_words(self) -> int:
-        """With one in front, where the gather may write the row before the first."""
-        taps = self.window.kernel[0]
-        return self.block + (taps if self.window.stride[0] == 1 else (taps + 1) // 2)
+        return self.block * self.pitch + self.halo
 
     @property
     def words(self) -> int:
@@ -66,8 +79,8 @@ class _Driver:
         return unique_name("gather_and_multiply", [self if self.lines > 1 else replace(self, block=0)])
 
     def sources(self) -> list[Source]:
-        text = render("depthwise_driver.c.j2", driver=self, window=self.window)
-        return [Source("c", runtime_text("lines.c"), 0), Source("c", text, self.flash)]
+        function = driver_source("depthwise_driver.c.j2", self.flash, driver=self, window=self.window)
+        return [Source("c", runtime_text("lines.c"), 0), function]
 
 
 def depthwise_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[Kernel]:
@@ -88,7 +101,7 @@ def depthwise_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Ite
         driver = _Driver(op.window, block, lines, columns, column_bytes, pad_word, tail, channels > op.groups)
         if block > _LANES and (driver.scratch > _MOST_SCRATCH or block > 2 * rows + _LANES):
             continue
-        gather, steps = _gather(layer, op, sums, driver), _steps(op, driver.line_words)
+        gather, steps = _gather(layer, op, sums, driver), _steps(op, driver)
         ordered = tuple(steps[step] for step in order)
         timed = tiled_routine(Tiling(prefix, ordered, packing, sums.finish, channel_bytes, 1, tail, gather))
         driver = replace(driver, routine=timed.routine.name)
@@ -111,13 +124,17 @@ def _pairs(op: ir.Conv, sums: Sums) -> ir.Array:
     return by_column.reshape(len(by_column), -1, 2)
 
 
-def _steps(op: ir.Conv, line_words: int) -> list[tuple[int, ...]]:
+def _steps(op: ir.Conv, driver: _Driver) -> list[tuple[int, ...]]:
     taps, width = op.window.kernel
     steps: list[tuple[int, ...]] = []
     for column, row in itertools.product(range(width), range(0, taps, 2)):
-        first = column * op.window.dilation[1] * line_words + row // op.window.stride[0]
+        first = column * op.window.dilation[1] * driver.line_words + row // driver.spacing
         is_shared = row == taps - 1 and _shares_last_tap(op)
-        steps.append((BELOW_NEXT, first, first + 1) if is_shared else (first, first + 1, first + 2))
+        steps.append(
+            (BELOW_NEXT, first, first + 1)
+            if is_shared
+            else tuple(first + lane * driver.pitch for lane in range(_LANES))
+        )
     return steps
 
 
@@ -127,7 +144,7 @@ def _gather(layer: Layer, op: ir.Conv, sums: Sums, driver: _Driver) -> Gather:
     channel_bytes, multiplier = layout.channel * source.itemsize, op.output.shape.channels // op.groups
     in_step = multiplier == 1 and channel_bytes == layer.output.channel * op.output.itemsize
     return Gather(
-        stride=op.window.stride[0],
+        spacing=driver.spacing,
         dtype=source.dtype,
         centre=sums.centre,
         pad_value=sums.centre if driver.pad_word is None else op.pad_value,
@@ -147,11 +164,7 @@ def _is_supported(op: ir.Conv) -> bool:
     rows = tops[:, None] + np.arange(window.kernel[0]) * window.dilation[0]
     has_codes = ((rows >= 0) & (rows < source.shape.rows)).any(axis=1).all()
     has_columns = window.reach(1, range(op.output.shape.columns)).stop > 0
-    return (
-        bool(has_codes)
-        and has_columns
-        and (window.stride[0] == 1 or (window.stride[0], window.dilation[0]) == (2, 1))
-    )
+    return bool(has_codes) and has_columns and 1 in (window.stride[0], window.dilation[0])
 
 
 def _cycles(op: ir.Conv, driver: _Driver, gather: Gather, timed: Timed, count: int) -> float:
@@ -162,7 +175,7 @@ def _cycles(op: ir.Conv, driver: _Driver, gather: Gather, timed: Timed, count: i
     tiles = full * driver.block // _LANES + -(-rest // _LANES) - tails
     rows = (full * driver.block + rest - blocks) * window.stride[0] + blocks * window.kernel[0]
     gathering = channels * gather.columns * min(rows, op.inputs[0].shape.rows * blocks) * gather.row_cycles()
-    filled = driver.words - driver.block * (driver.lines == 1)
+    filled = driver.halo if driver.lines == 1 else driver.words
     driving = blocks * (150 + 8 * filled * (driver.pad_word is not None)) + 35 * (tiles + tails) * columns
     return 60 + phases * (
         driving + gathering + timed.cycles(channels, blocks, tiles * columns, tails * columns)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-from npucc.codegen.c_text import c_type, render
+from npucc.codegen.c_text import c_type
 from npucc.codegen.kernel import Source
 from npucc.codegen.thumb.assembly import unique_name
 from npucc.codegen.thumb.packer import cell_statements, edge_of
+from npucc.codegen.thumb.parts import driver_source
 from npucc.codegen.thumb.patches import Patches
 
 _END_WORDS = 2  # the 0 that closes each list
@@ -107,12 +108,13 @@ class Driver:
         return unique_name("pack_and_multiply", [self])
 
     def sources(self) -> list[Source]:
-        text = render(
+        function = driver_source(
             "conv_driver.c.j2",
+            self.flash,
             driver=self,
             patches=self.patches,
             type=c_type(self.patches.dtype),
             statements=cell_statements(self.patches, self.stride),
             edge=edge_of(self.patches),
         )
-        return [Source("c", text, self.flash)]
+        return [function]

@@ -1,6 +1,6 @@
 """Packs one channel of a depthwise layer: each input column, a line, into words of two neighbouring rows.
 
-With a stride of 1 every row starts a word, and with a stride of 2 every other row. The routine's fourth
+With an odd stride every row starts a word, and with an even one every other row. The routine's fourth
 argument is a `struct npucc_lines`, which `runtime_c/lines.c` describes.
 """
 
@@ -20,7 +20,7 @@ _LONE_FIRST, _HALF_TURN, _LONE_LAST = range(3)  # bits of `shape`
 class Gather:
     """Rows are read at r0 + r3, and r3 rises by r1 to 0. r2 writes the words, and r7 has the line's shape."""
 
-    stride: int
+    spacing: int
     dtype: ir.DType
     centre: int
     pad_value: int
@@ -32,7 +32,7 @@ class Gather:
 
     def row_cycles(self) -> float:
         """For each output channel."""
-        return ((7.5 if self.stride == 1 else 5.75) + bool(self.centre) / self.stride) / self.multiplier
+        return ((7.5 if self.spacing == 1 else 5.75) + bool(self.centre) / self.spacing) / self.multiplier
 
     def __call__(self, code: Code, frame: Frame) -> None:
         code.note("gather the channel's lines")
@@ -60,7 +60,7 @@ class Gather:
             code("adds r4, r0", "subs r7, #12")
             code.memory("str r4, [r7]")
             code("adds r7, #12")
-        if self.stride == 2 and self.centre:
+        if self.spacing == 2 and self.centre:
             code.constant("r4", -self.centre * 0x10001)
             code("mov r8, r4")
         line, top = Code(), frame.new_label()
@@ -70,7 +70,7 @@ class Gather:
             line.label(top)
             line("mov lr, r2", "mov r7, r10")
         line("ldm r7, {r3, r7}", cycles=3)
-        (self._every_row if self.stride == 1 else self._every_other_row)(line, frame)
+        (self._every_row if self.spacing == 1 else self._every_other_row)(line, frame)
         if self.columns > 1:
             line.add("r0", self.column_bytes, "r4")
             line.constant("r2", self.line_bytes)

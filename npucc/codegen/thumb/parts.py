@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -91,6 +92,12 @@ class Parts:
             *([Source("c", constant_array(name, records), records.nbytes)] if records.size else []),
             Source("c", function, _LAYER_FLASH),
         )
+
+
+def driver_source(template: str, flash: int, **values: object) -> Source:
+    """A filled-in template, without the `* 1` and `+ 0` that the layer's numbers leave in it."""
+    text = re.sub(r" \* 1u?\b| [+-] 0\b(?! \*)", "", render(template, **values))
+    return Source("c", re.sub(r"(?<=[) ])\((y|y2|x)\)", r"\1", text), flash)
 
 
 def table_name(layer: Layer) -> str | None:

@@ -83,6 +83,8 @@ class _Registers:
         return self.sums
 
     def _load(self, words: list[int]) -> None:
+        """The first of these words, and with it the others if they follow it in memory."""
+        words = words if words[-1] - words[0] == len(words) - 1 else words[:1]
         registers, distance = sorted(self.free)[: len(words)], 4 * (words[0] - self.position)
         if len(words) == 1 and 0 <= distance <= _LONGEST_OFFSET:
             self.code.memory(f"ldr {registers[0]}, [{WORDS}, #{distance}]")

@@ -21,11 +21,11 @@ from typing import ClassVar
 import numpy as np
 
 from npucc import ir
-from npucc.codegen.c_text import c_type, render, runtime_text
+from npucc.codegen.c_text import c_type, runtime_text
 from npucc.codegen.kernel import Kernel, Layer, Source
 from npucc.codegen.thumb.assembly import unique_name
 from npucc.codegen.thumb.packer import padded_pair, pair_statements
-from npucc.codegen.thumb.parts import Parts, Records
+from npucc.codegen.thumb.parts import Parts, Records, driver_source
 from npucc.codegen.thumb.patches import Patches, patches_of
 from npucc.codegen.thumb.sums import Sums
 from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed
@@ -75,8 +75,9 @@ class _Driver:
 
     def sources(self) -> list[Source]:
         patches = replace(self.patches, table=self.patches.table and "table")
-        text = render(
+        function = driver_source(
             "triples_driver.c.j2",
+            self.flash,
             driver=self,
             patches=patches,
             type=c_type(patches.dtype),
@@ -86,7 +87,7 @@ class _Driver:
         )
         return [
             Source("c", runtime_text("pass.c"), 0),
-            Source("c", text, self.flash),
+            function,
         ]
 
 
