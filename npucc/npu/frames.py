@@ -142,3 +142,10 @@ def lifts_clamp(frame: Frame, need: Need, values: Array) -> bool:
     least, greatest = (frame.zero + frame.gain * code for code in (frame.low + 1.5, frame.high - 1.5))
     lifted = ((values <= need.low) & (least < need.low)) | ((values >= need.high) & (greatest > need.high))
     return bool(lifted.mean() > _IDLE_CLAMP)
+
+
+def overshoots(frame: Frame, need: Need, codes: Array) -> bool:
+    """Whether the frame's codes pass the needed range by more than rounding would, however few they are."""
+    values = frame.gain * codes + frame.zero
+    beyond = values - values.clip(need.low, need.high)
+    return bool(np.sqrt(np.mean(beyond**2)) > max(1, frame.gain) / 2)

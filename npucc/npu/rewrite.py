@@ -14,7 +14,7 @@ from npucc.ir import Array, positions
 from npucc.npu import constants
 from npucc.npu.editing import Editor
 from npucc.npu.form import padding
-from npucc.npu.frames import Frame, choose_frame, find_needs, lifts_clamp, line, shared_line
+from npucc.npu.frames import Frame, choose_frame, find_needs, lifts_clamp, line, overshoots, shared_line
 from npucc.npu.straighten import straighten
 from npucc.npu.weights import LARGEST_WEIGHT, fit_weights
 from npucc.passes import channelwise
@@ -94,7 +94,9 @@ class _Rewriter:
             return None
         (slope, intercept), given = passed, self._new[op.inputs[0]][1]
         frame = given._replace(gain=given.gain * slope, zero=given.zero * slope + intercept)
-        return None if self._lifts_clamp(op.output, frame) else frame
+        codes = self._values[self._new[op.inputs[0]][0]]
+        is_needed = self._lifts_clamp(op.output, frame) or overshoots(frame, self._needs[op.output], codes)
+        return None if is_needed else frame
 
     def _restore_clamp(self, op: ir.Conv | ir.SumPool) -> None:
         """A shift can force a coarser step, and so a wider range. A 1x1 depthwise layer narrows it again."""

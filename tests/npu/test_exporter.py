@@ -7,6 +7,7 @@ from npucc.feed import read_feed
 from npucc.frontend.suspicions import wrong_averages
 from npucc.oracle import Oracle
 from tests.models import GOLDEN
+from tests.onnx_graphs import Maker
 
 CASES = sorted(path.parent.name for path in GOLDEN.glob("*/vectors.npz"))
 TI_FORM = [name for name in CASES if name == "cough_ti" or (name.startswith("ti_") and name != "ti_generic")]
@@ -117,3 +118,13 @@ def test_an_export_warns_of_an_average_only_if_its_source_did():
     graph, inputs, _ = load("cough_ti")
     (warning,) = frontend.load(npu.export(graph, [inputs[0][:1]]).model).warnings
     assert "13 samples by 8" in warning.cause
+
+
+def test_a_gate_keeps_a_clamp_that_few_values_reach():
+    make = Maker()
+    x = make.qdq(make.input([1, 4, 50]), 0.1)
+    gate = make.qdq(make.node("HardSigmoid", x, alpha=1 / 6, beta=0.5), 1 / 255, -128)
+    gated = make.node("Mul", gate, make.qdq(make.node("Conv", x, make.weights(4, 4, 1)), 0.1))
+    samples = np.random.default_rng(0).standard_t(3, (16, 1, 4, 50)).astype(np.float32)
+    (error,) = npu.export(frontend.load(make.model(make.qdq(gated, 0.1))), [samples]).errors
+    assert error.worst < 0.5
