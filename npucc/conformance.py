@@ -26,15 +26,13 @@ def quiet(stage: str, done: int, total: int) -> None:
 def check_library(library: Library, graph: ir.Graph, progress: Progress = quiet) -> int:
     """Raises Fault on any difference, on random and extreme inputs. Gives their number."""
     run_checked(library, graph, with_odd_floats(generated_inputs(graph, SAMPLES)), progress)
-    if library.streamed:
-        _check_stream(library.streamed, graph)
     return SAMPLES
 
 
 def run_checked(
     library: Library, graph: ir.Graph, inputs: Sequence[Array], progress: Progress = quiet
 ) -> list[Array]:
-    """The machine code's outputs, once every layer's rows have been found equal to the interpreter's."""
+    """The machine code's outputs, once every layer's rows and a stream's outputs equal the interpreter's."""
     emulated, program = library.emulated(), library.program
     outputs = []
     for index, sample in enumerate(zip(*inputs, strict=True)):
@@ -48,6 +46,8 @@ def run_checked(
         for port, output in zip(graph.outputs, run.outputs, strict=True):
             require_equal(f"output {port.name!r}, sample {index}", output, values[port.tensor.name])
         outputs.append(run.outputs)
+    if library.streamed:
+        _check_stream(library.streamed, graph)
     return [np.stack(column) for column in zip(*outputs, strict=True)]
 
 

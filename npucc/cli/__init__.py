@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import signal
 import sys
@@ -21,6 +22,7 @@ from npucc.cli.verify import verify
 from npucc.errors import Diagnostic, NpuccError
 from npucc.version import VERSION
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # Python's default spends much of a short run on finding no garbage
 _DISK_REMEDY = "check the free space and the permissions, of the temporary folder too"
 
 app = typer.Typer(
@@ -56,6 +58,7 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     # Leaving by an exception removes scratch folders and undoes a half-made swap.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

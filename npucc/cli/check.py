@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from npucc.cli.console import deliver, warn
-from npucc.cli.options import Model, with_settings
+from npucc.cli.options import Model, TextOrJson, with_settings
 from npucc.devices import DEVICES
 from npucc.errors import refusal
 from npucc.settings import Settings
@@ -20,10 +20,13 @@ from npucc.text import counted
 def check(
     model: Model,
     settings: Settings,
-    form: Annotated[Literal["text", "json"], typer.Option("--format", help="How to print.")] = "text",
+    form: TextOrJson = "text",
     require_npu: Annotated[bool, typer.Option("--require-npu", help="Fail if a layer gets a no.")] = False,
 ) -> None:
-    """Check each layer against the NPU's rules: yes, no or unknown, with the reason and a fix."""
+    """Check each layer against the NPU's rules.
+
+    The verdict is yes, no or unknown, with the reason and a fix.
+    """
     from npucc import npu
     from npucc.loading import load
     from npucc.npu.text import verdicts_text

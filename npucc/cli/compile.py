@@ -12,14 +12,14 @@ from npucc.cli.options import Model, NoVerify, with_settings
 from npucc.settings import Settings
 from npucc.text import printable
 
+Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")]
+
 
 @with_settings()
 def compile_command(
     settings: Settings,
     model: Model,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")] = Path(
-        "artifacts"
-    ),
+    output: Folder = Path("artifacts"),
     no_verify: NoVerify = False,
 ) -> None:
     """Compile a model to model.a, with its header, sources and report."""

@@ -25,7 +25,10 @@ def export(
     samples: Annotated[Path | None, typer.Option(help=f"{SAMPLES_HELP} To tune and measure on.")] = None,
     requantize: Annotated[bool, typer.Option("--requantize", help=_REQUANTIZE_HELP)] = False,
 ) -> None:
-    """Write the model in the form that TI's compiler offloads, and print the error that this costs."""
+    """Write the model in the form that TI's compiler offloads.
+
+    It prints the error that this costs.
+    """
     import numpy as np
 
     from npucc import npu

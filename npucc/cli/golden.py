@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from npucc.cli.console import deliver, progress
-from npucc.cli.options import CODE_OPTIONS, Model, OutputFile, Samples, with_settings
+from npucc.cli.options import Model, OutputFile, Samples, with_settings
 from npucc.errors import refusal
 from npucc.settings import Settings
 from npucc.storage import write_file
@@ -18,7 +18,7 @@ app = typer.Typer(no_args_is_help=True, help="Record and check golden-output reg
 
 
 @app.command()
-@with_settings(*CODE_OPTIONS)
+@with_settings()
 def record(
     settings: Settings,
     model: Model,
@@ -40,7 +40,7 @@ def check(
     model: Annotated[Path | None, typer.Option(metavar="NEW", help="In place of the recorded model.")] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
 ) -> None:
-    """Compile again, run the machine code, and name the first layer that changed."""
+    """Compile and run again, and name the first layer that changed."""
     from npucc.api import check_golden
     from npucc.golden.check import junit_xml
 
@@ -55,7 +55,8 @@ def check(
     if failed := [result for result in results if not result.passed]:
         layer = f", first at layer {failed[0].layer!r}" if failed[0].layer else ""
         cause = f"{len(failed)} of {counted(len(results), 'set')} failed{layer}"
-        raise refusal("golden check", cause, "if the change is meant, run `npucc golden record --update`")
+        remedy = "mend the cause above or, if a change is meant, run `npucc golden record --update`"
+        raise refusal("golden check", cause, remedy)
 
 
 @app.command()
@@ -64,7 +65,7 @@ def self_test(
     count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N samples.")] = None,
     output: OutputFile = None,
 ) -> None:
-    """Write a set's vectors as a C file with a self-test to run on the board."""
+    """Write a set's vectors as a C self-test to run on the board."""
     from npucc.golden.self_test import self_test_source
 
     deliver(self_test_source(folder, count), output)

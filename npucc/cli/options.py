@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -20,21 +20,9 @@ NoVerify = Annotated[bool, typer.Option("--no-verify", help="Skip the check agai
 OutputFile = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to standard output.")
 ]
+TextOrJson = Annotated[Literal["text", "json"], typer.Option("--format", help="How to write the result.")]
 SAMPLES_HELP = "Inputs as .npy, .npz or CSV, one sample or many."
 Samples = Annotated[Path | None, typer.Option(metavar="FILE", help=f"{SAMPLES_HELP} Default: generated.")]
-# The options that decide what code `run` gets.
-CODE_OPTIONS = (
-    "device",
-    "io",
-    "backend",
-    "optimize",
-    "max_flash",
-    "max_ram",
-    "max_latency",
-    "name",
-    "toolchain",
-    "calibrate",
-)
 
 
 def _option(kind: Any, help: str, *flags: str, metavar: str | None = None) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from npucc.cli.console import progress
-from npucc.cli.options import CODE_OPTIONS, Model, Samples, with_settings
+from npucc.cli.options import Model, Samples, TextOrJson, with_settings
 from npucc.errors import refusal
 from npucc.settings import Settings
 from npucc.text import Table, counted
@@ -22,18 +22,16 @@ _LABELS_HELP = "A class number for each sample, where the samples' file has no l
 _ON_HELP = "emulator: the machine code, layer by layer. host: the portable C, for thousands of samples."
 
 
-@with_settings(*CODE_OPTIONS)
+@with_settings()
 def verify(
     settings: Settings,
     model: Model,
     samples: Samples = None,
     labels: Annotated[Path | None, typer.Option(metavar="FILE", help=_LABELS_HELP)] = None,
     on: Annotated[Literal["emulator", "host"], typer.Option(help=_ON_HELP)] = "emulator",
-    form: Annotated[
-        Literal["text", "json"], typer.Option("--format", help="How to write the result.")
-    ] = "text",
+    form: TextOrJson = "text",
 ) -> None:
-    """Compare onnxruntime, the interpreter and the compiled code, layer by layer."""
+    """Compare onnxruntime, the interpreter and the compiled code."""
     from npucc.api import verify_model
 
     with progress() as show:

@@ -94,11 +94,8 @@ class Conv(Op):
 
     @property
     def is_dense(self) -> bool:
-        return self.inputs[0].shape[:2] == self.output.shape[:2] == (1, 1) and self.weights.shape[1:] == (
-            1,
-            1,
-            self.inputs[0].shape.channels,
-        )
+        source = self.inputs[0].shape
+        return source[:2] == self.output.shape[:2] == (1, 1) and self.weights.shape[1:] == source
 
     @property
     def is_depthwise(self) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+from npucc.target.emulator import EmulatedLibrary
 from tests.firmware import needs_qemu, run_on_qemu
 from tests.models import DEVICE, MOTOR, MOTOR_CONV, MOTOR_DENSE, PAIR, contents, motor_with
 
@@ -87,3 +88,18 @@ def test_the_self_test_counts_wrong_samples_on_a_board(npucc_command, tmp_path):
     for text, failures in ((source, "0 "), (f"{before}1 + {last}{after}", "1 ")):
         sources = {"main.c": main, "self_test.c": text}
         assert run_on_qemu(tmp_path, sources, "-Iartifacts", "artifacts/model.a") == failures
+
+
+def test_a_set_keeps_its_stream_and_checks_it(npucc_command, monkeypatch):
+    streamed = (MOTOR, "--device", DEVICE, "--stream", "2", "--hop", "8")
+    assert npucc_command("golden", "record", *streamed, "-o", "set").status == 0
+    assert npucc_command("verify", *streamed).status == 0
+
+    real_push = EmulatedLibrary.push
+    monkeypatch.setattr(
+        EmulatedLibrary, "push", lambda self, frame, **options: real_push(self, 0 * frame, **options)
+    )
+    for command in (("golden", "check", "set"), ("verify", *streamed)):
+        status, out, err = npucc_command(*command)
+        assert status == 1
+        assert "push 128" in out + err
