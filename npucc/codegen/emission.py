@@ -28,48 +28,31 @@ class Run(NamedTuple):
 
 
 def library_files(run: Run, push: Push | None, goal: Goal) -> dict[str, str]:
-    graph, prefix, plans = run.graph, f"tvmgen_{goal.name}", [run.plan, *([push.plan] if push else [])]
+    prefix, plans = f"tvmgen_{goal.name}", [run.plan, push.plan] if push else [run.plan]
     kernels = [kernel for plan in plans for kernel in kernels_of(plan)]
-    constants = {op.output: op for op in graph.ops if isinstance(op, ir.Constant)}
-    tensor_names, declarations = _tensor_names(graph, list(constants), prefix)
+    pointers = _Pointers(run.graph, prefix)
 
-    def store_names(views: Mapping[ir.Tensor, View]) -> dict[Store | None, str]:
-        return {None: "arena"} | {views[t].store: name for t, name in tensor_names.items() if t in views}
-
-    def declared(statements: Iterable[Statement]) -> list[str]:
-        used = {base for call in statements for base in call.bases}
-        return [line for name, line in declarations.items() if name in used]
-
-    names = store_names(run.views)
+    names = pointers.by_store(run.views)
     calls = [call for step in run.plan.steps if (call := statement(run.plan, step, names))]
     functions, stream = {call.function for call in calls}, None
     if push:
-        upkeep, body = push_statements(push, store_names(push.views) | {push.frames: "window"})
+        upkeep, body = push_statements(push, pointers.by_store(push.views) | {push.frames: "window"})
         functions |= {"move_down", *(call.function for call in body)}
-        stream = push_values(push) | {
-            "declarations": declared(body),
-            "upkeep": rolled(upkeep),
-            "body": rolled(body),
-        }
+        lines = {"declarations": pointers.declared(body), "upkeep": rolled(upkeep), "body": rolled(body)}
+        stream = push_values(push) | lines
 
-    definitions = [runtime_text(file) for function, file in _RUNTIME_OF.items() if function in functions]
-    for tensor, op in constants.items():
-        definitions.append(constant_array(f"{tensor_names[tensor]}_values", op.values.astype(tensor.dtype)))
-    layers = [
-        {"comment": layer_comment(k.layer.op), "symbol": k.layer.symbol, "inputs": len(k.layer.inputs)}
-        for k in kernels
-    ]
-    files = interface_files(graph, goal.name, goal.stream)
-    files[f"{prefix}_model.c"] = render(
+    model = render(
         "model.c.j2",
         prefix=prefix,
-        layers=layers,
+        layers=[(layer_comment(kernel.layer.op), kernel.layer) for kernel in kernels],
         arena_bytes=max(plan.arena_bytes for plan in plans),
-        definitions=definitions,
-        run=[*declared(calls), *rolled(calls)],
+        helpers=[runtime_text(file) for function, file in _RUNTIME_OF.items() if function in functions],
+        constants=pointers.constants,
+        run=[*pointers.declared(calls), *rolled(calls)],
         stream=stream,
     )
-    return files | kernel_files(prefix, kernels)
+    interface = interface_files(run.graph, goal.name, goal.stream)
+    return interface | {f"{prefix}_model.c": model} | kernel_files(prefix, kernels)
 
 
 def kernel_files(prefix: str, kernels: Sequence[Kernel]) -> dict[str, str]:
@@ -80,20 +63,28 @@ def kernel_files(prefix: str, kernels: Sequence[Kernel]) -> dict[str, str]:
     return files
 
 
-def _tensor_names(
-    graph: ir.Graph, constants: Sequence[ir.Tensor], prefix: str
-) -> tuple[dict[ir.Tensor, str], dict[str, str]]:
-    """The local pointer to each tensor outside the arena, and each pointer's declaration."""
-    names, declarations = {}, {"arena": f"uint8_t *const arena = {prefix}_arena;"}
-    input_fields, output_fields = field_names(graph)
-    for ports, fields, side in (
-        (graph.inputs, input_fields, "input"),
-        (graph.outputs, output_fields, "output"),
-    ):
-        for number, (port, field) in enumerate(zip(ports, fields, strict=True)):
-            name = names[port.tensor] = f"{side}{number}"
-            declarations[name] = f"{'const ' * (side == 'input')}uint8_t *const {name} = {side}s->{field};"
-    for number, tensor in enumerate(constants):
-        name = names[tensor] = f"constant{number}"
-        declarations[name] = f"const uint8_t *const {name} = (const uint8_t *){name}_values;"
-    return names, declarations
+class _Pointers:
+    """The local variables that point to the arena and to each tensor outside it."""
+
+    def __init__(self, graph: ir.Graph, prefix: str) -> None:
+        self._names: dict[ir.Tensor, str] = {}
+        self._declarations = {"arena": f"uint8_t *const arena = {prefix}_arena;"}
+        self.constants: list[str] = []  # the definitions of their arrays
+        input_fields, output_fields = field_names(graph)
+        for number, (port, field) in enumerate(zip(graph.inputs, input_fields, strict=True)):
+            self._add(port.tensor, "const uint8_t", f"input{number}", f"inputs->{field}")
+        for number, (port, field) in enumerate(zip(graph.outputs, output_fields, strict=True)):
+            self._add(port.tensor, "uint8_t", f"output{number}", f"outputs->{field}")
+        for number, op in enumerate(op for op in graph.ops if isinstance(op, ir.Constant)):
+            self.constants.append(constant_array(f"values{number}", op.values.astype(op.output.dtype)))
+            self._add(op.output, "const uint8_t", f"constant{number}", f"(const uint8_t *)values{number}")
+
+    def _add(self, tensor: ir.Tensor, element: str, name: str, value: str) -> None:
+        self._names[tensor], self._declarations[name] = name, f"{element} *const {name} = {value};"
+
+    def by_store(self, views: Mapping[ir.Tensor, View]) -> dict[Store | None, str]:
+        return {None: "arena"} | {views[t].store: name for t, name in self._names.items() if t in views}
+
+    def declared(self, statements: Iterable[Statement]) -> list[str]:
+        used = {base for call in statements for base in call.bases}
+        return [line for name, line in self._declarations.items() if name in used]

@@ -11,7 +11,7 @@ from npucc import ir, passes
 from npucc.codegen.compact import compact_kernel
 from npucc.codegen.kernel import Kernel, Layer, rows_read
 from npucc.codegen.requant import rescale_table
-from npucc.codegen.thumb import tuned_kernels
+from npucc.codegen.thumb import can_tune, tuned_kernels
 from npucc.codegen.tvm import tvm_kernel
 from npucc.codegen.views import View
 from npucc.memory.network import Stage
@@ -33,10 +33,7 @@ def lower(ops: Sequence[ir.Op], views: Mapping[ir.Tensor, View], goal: Goal, pre
     for number, op in enumerate(op for op in ops if op.output not in tables):
         table = tables.get(op.inputs[0])
         inputs = tuple(views[tensor] for tensor in (table or op).inputs)
-        layouts = tuple(view.layout for view in inputs)
-        kernels = _kernels(
-            Layer(op, f"{prefix}_{op.kind}{number}", layouts, views[op.output].layout, table), goal
-        )
+        kernels = _kernels(_layer(op, f"{prefix}_{op.kind}{number}", views, table), goal)
         accumulates = kernels[0].accumulates
         stages.append(
             LayerStage(
@@ -58,20 +55,25 @@ def _rows_read(op: ir.Op, operand: int, rows: range) -> range:
     return rows_read(op, operand, rows) if rows else range(0)
 
 
+def _layer(op: ir.Op, symbol: str, views: Mapping[ir.Tensor, View], table: ir.Lookup | None) -> Layer:
+    layouts = tuple(views[tensor].layout for tensor in (table or op).inputs)
+    return Layer(op, symbol, layouts, views[op.output].layout, table)
+
+
 def _foldable_tables(ops: Sequence[ir.Op], views: Mapping[ir.Tensor, View]) -> dict[ir.Tensor, ir.Lookup]:
     """Tables on a model's input that its first Conv can apply as it packs, so that no copy of it is made."""
     readers = Counter(views[tensor].store for op in ops for tensor in op.inputs)
-    convolved = {op.inputs[0]: op.output for op in ops if isinstance(op, ir.Conv) and op.groups == 1}
+    conv_of = {op.inputs[0]: op for op in ops if isinstance(op, ir.Conv) and op.groups == 1}
     return {
         op.output: table
         for op in ops
-        if op.output in convolved
+        if op.output in conv_of
         and op.inputs[0].itemsize == op.output.itemsize == 1
         and views[op.inputs[0]].store.external
         and readers[views[op.output].store] == 1
         and not views[op.output].store.external
-        and max(tensor.nbytes for tensor in (op.output, convolved[op.output])) < 1 << 16  # or no tuned kernel
         and (table := _as_table(op))
+        and can_tune(_layer(conv_of[op.output], "", views, table))
     }
 
 
@@ -82,17 +84,17 @@ def _as_table(op: ir.Op) -> ir.Lookup | None:
 
 
 def _kernels(layer: Layer, goal: Goal) -> tuple[Kernel, ...]:
-    op, tuned = (
-        layer.op,
-        partial(tuned_kernels, prefix=f"tvmgen_{goal.name}", unpack_narrow_weights=goal.optimize == "speed"),
-    )
+    def tuned(conv: ir.Op) -> list[Kernel]:
+        own, is_speed = replace(layer, op=conv), goal.optimize == "speed"
+        found = tuned_kernels(own, f"tvmgen_{goal.name}", unpack_narrow_weights=is_speed)
+        return [replace(kernel, layer=layer) for kernel in found]
+
+    op = layer.op
     if layer.table:
-        return tuple(tuned(layer))
+        return tuple(tuned(op))
     kernels = [tvm_kernel(layer, small=small) for small in (False, True)]
     if goal.backend == "cpu" and isinstance(op, ir.Conv):
-        kernels += [*tuned(layer), compact_kernel(layer)]
+        kernels += [*tuned(op), compact_kernel(layer)]
     elif goal.backend == "cpu" and isinstance(op, ir.SumPool) and op.boost is None and not op.is_global:
-        kernels += [
-            replace(kernel, layer=layer) for kernel in tuned(replace(layer, op=passes.channelwise(op)))
-        ]
+        kernels += tuned(passes.channelwise(op))
     return tuple(kernels)

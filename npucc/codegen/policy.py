@@ -21,20 +21,15 @@ _FLASH_WORTH: dict[Optimize, float] = {"balanced": 60 * KB, "speed": 200 * KB, "
 
 def policy_for(stages: Sequence[LayerStage], goal: Goal) -> Policy:
     weights = sum(stage.op.weights.size for stage in stages if isinstance(stage.op, ir.Conv))
-    allowance = {"speed": goal.flash, "size": 0}.get(
-        goal.optimize, _BYTES_A_WEIGHT * weights + _CODE_ALLOWANCE
-    )
+    usual = _BYTES_A_WEIGHT * weights + _CODE_ALLOWANCE
+    allowance = {"speed": goal.flash, "size": 0}.get(goal.optimize, usual)
     flash_worth = _FLASH_WORTH[goal.optimize]
     if goal.optimize != "speed":  # or a small model would pass its allowance for a few cycles
         flash_worth = min(flash_worth, max(sum(stage.op.macs for stage in stages) / 8, KB))
     return Policy(
-        arena=goal.ram - stack_estimate(stages),
+        ram=goal.ram - _OWN_STACK,
         flash=goal.flash - _OWN_FLASH,
         ram_weight=_RAM_WEIGHT[goal.optimize],
         flash_worth=flash_worth,
         flash_allowance=allowance,
     )
-
-
-def stack_estimate(stages: Sequence[LayerStage]) -> int:
-    return _OWN_STACK + max(method.stack for stage in stages for method in stage.methods)

@@ -22,30 +22,24 @@ def turned_for_stream(graph: ir.Graph, stream: Stream) -> ir.Graph:
     """The graph with the stream's axis along its rows, or a refusal that says why there is none."""
     where, port = f"--stream {stream.axis}", graph.inputs[0]
     if len(graph.inputs) > 1:
-        raise refusal(
-            where, f"the model has {len(graph.inputs)} inputs", "join them into one, or leave --stream out"
-        )
+        raise refusal(where, f"the model has {len(graph.inputs)} inputs", "join them, or leave --stream out")
     if port.tensor.dtype == "float32":
         raise refusal(where, "frames are steps of the integer input", "leave out --io float")
-    upright, turned = graph, passes.turn(graph)
-    axes = [axis for axis, size in enumerate(port.shape) if size > 1]
-    for candidate in (upright, turned):
-        if stream.axis in axes and _slides(candidate, stream.axis):
-            return candidate
+    ways, axes = (graph, passes.turn(graph)), [axis for axis, size in enumerate(port.shape) if size > 1]
+    for way in ways:
+        if stream.axis in axes and _slides(way, stream.axis):
+            return way
+
+    cause = f"input {port.name!r} has shape {port.shape}, with no steps along that axis"
     if stream.axis in axes:
-        first = next(
-            op for op in graph.ops if not isinstance(op, ir.Rearrange | ir.Constant) or op is graph.ops[-1]
-        )
+        first = next((op for op in graph.ops if not isinstance(op, ir.Rearrange | ir.Constant)), graph.ops[0])
         cause = (
-            f"the first layers, from {first.name!r} on, mix all steps of that axis rather than slide along it"
+            f"the first layers, from {first.name!r} on, mix all steps of that axis and do not slide along it"
         )
-    else:
-        cause = f"input {port.name!r} has shape {port.shape}, with no steps along that axis"
-    others = [str(axis) for axis in axes if _slides(upright, axis) or _slides(turned, axis)]
-    remedy = (
-        f"use --stream {' or '.join(others)}" if others else "start the model with a convolution or a pool"
+    others = " or ".join(str(axis) for axis in axes if any(_slides(way, axis) for way in ways))
+    raise refusal(
+        where, cause, f"use --stream {others}" if others else "start the model with a convolution or a pool"
     )
-    raise refusal(where, cause, remedy)
 
 
 def _frame_views(graph: ir.Graph, axis: int) -> tuple[Store, dict[ir.Tensor, View], list[ir.Op]]:
@@ -73,15 +67,15 @@ def plan_push(graph: ir.Graph, goal: Goal, stream: Stream, prefix: str) -> Push:
     policy = policy_for(stages, goal)
     choices = Window(stages, frames).choices(policy)
     pushes: list[Push] = []
-    room = policy.arena  # for state, beside the smallest arena that has been seen with caching
+    room = policy.ram  # for state, beside the least that a plan with caching has needed
     leanest = min(choices, key=lambda choice: choice.state_bytes)
     for streaming in choices:
         if streaming.state_bytes > room and streaming.rings and streaming is not leanest:
             continue
         network = Network([replace(stage, parts=streaming.parts.get(stage)) for stage in stages])
-        plan = best_plan(network, replace(policy, arena=policy.arena - streaming.state_bytes))
+        plan = best_plan(network, replace(policy, ram=policy.ram - streaming.state_bytes))
         pushes.append(Push(plan, tuple(stages), streaming, views, frames, graph.inputs[0].tensor, stream.hop))
-        if plan.arena_bytes + streaming.state_bytes <= policy.arena:
+        if plan.ram_bytes + streaming.state_bytes <= policy.ram:
             break
-        room = policy.arena - plan.arena_bytes
-    return min(pushes, key=lambda push: push.plan.arena_bytes + push.streaming.state_bytes)
+        room = policy.ram - plan.ram_bytes
+    return min(pushes, key=lambda push: push.plan.ram_bytes + push.streaming.state_bytes)

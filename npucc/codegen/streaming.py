@@ -73,6 +73,7 @@ class Window:
 
     def __init__(self, stages: Sequence[LayerStage], frames: Store) -> None:
         self._stages, self._frames = stages, frames
+        self._changing = {frames, *(stage.output.store for stage in stages)}
         self._interior = {frames: _Interior(range(frames.rows), 1)}
         for stage in stages:
             if interior := self._interior_of(stage):
@@ -105,9 +106,7 @@ class Window:
         if stage.accumulates or stage.output.store.external or isinstance(op, ir.Rearrange):
             return None
         # A constant that is the same for all rows moves with the window.
-        moving = [
-            v for v in stage.views if v.store in self._interior or not v.store.external or v.store.rows > 1
-        ]
+        moving = [view for view in stage.views if view.store in self._changing or view.store.rows > 1]
         if not moving or not all(view.follows_rows and view.store in self._interior for view in moving):
             return None
         sources = [self._interior[view.store] for view in moving]

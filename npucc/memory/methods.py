@@ -147,7 +147,7 @@ def fastest_within(
 def _topped_up(
     choices: Sequence[Sequence[Offer]], picks: list[Offer], flash: float, price: float
 ) -> list[Offer]:
-    """One large layer can stop the price from falling. Spend what that leaves, on the greatest gains first."""
+    """One large layer can stop the price from falling. Spend what is left, greatest gain first."""
     basket, room = _Basket(picks, price), flash - total_flash(picks)
     upgrades = [
         (offer.cycles - picks[index].cycles, index, offer)

@@ -52,11 +52,16 @@ class Plan:
     steps: tuple[Step, ...]
     offsets: Mapping[Buffer, int]
     live_bytes: tuple[int, ...]  # at each step
-    rank: tuple[float, ...] = ()  # under its policy; a lower one is better
+    rank: tuple[float, ...] = ()  # the overshoots of RAM and flash, then the badness; lower is better
 
     @property
     def arena_bytes(self) -> int:
         return max((offset + buffer.size for buffer, offset in self.offsets.items()), default=0)
+
+    @property
+    def ram_bytes(self) -> int:
+        """With the estimate of the deepest stack."""
+        return self.arena_bytes + max(method.stack for method in self.methods)
 
     def resolve(self, address: Address) -> tuple[Store | None, int]:
         """The external store, or None for the arena, and the offset in it."""

@@ -22,19 +22,21 @@ from npucc.memory.steps import unroll
 
 _SHRINK = 0.95  # from one arena size to the next
 _MOST_PLACED = 6
+_STACK_SLACK = 48  # stacks are estimates
 _MOVE_FLASH = 160  # of the copying routines
-_SMALL_RAM = 2048  # below this, a share of the RAM is few bytes and counts for less
+_SMALL_RAM = 1600  # below this, a share of the RAM is few bytes and counts for less
 
 
 @dataclass(frozen=True)
 class Policy:
     """Budgets in bytes, and what a byte is worth in time."""
 
-    arena: int
+    ram: int  # for the arena and the deepest stack
     flash: int
     ram_weight: float  # the per cent of the time that one per cent more RAM must save
     flash_worth: float  # each byte must save one part in this many of the time
     flash_allowance: float = 0  # but up to this size, flash is spent on almost any gain
+    arena: float = math.inf  # a limit of its own, where the arena is shared
 
     def badness(self, cycles: float, ram: int, flash: int = 0) -> float:
         over_allowance = max(flash - self.flash_allowance, 0)
@@ -52,13 +54,29 @@ class _Draft(NamedTuple):
     cycles: float
     flash: int
 
+    @property
+    def stack(self) -> int:
+        return max(offer.method.stack for offer in self.picks)
+
 
 def best_plan(network: Network, policy: Policy) -> Plan:
     """The best plan within the policy's budgets or, if there is none, the one that comes closest."""
+    plan = _best_with_all_methods(network, policy)
+    if plan.rank[0] or policy.ram_weight > 1:  # every byte counts, and fast methods have deep stacks
+        depth = max(min(method.stack for method in stage.methods) for stage in network.stages) + _STACK_SLACK
+        shallow = (
+            replace(s, methods=tuple(m for m in s.methods if m.stack <= depth)) for s in network.stages
+        )
+        plan = min(plan, _best_with_all_methods(Network(list(shallow)), policy), key=lambda plan: plan.rank)
+    check_plan(plan)
+    return plan
 
+
+def _best_with_all_methods(network: Network, policy: Policy) -> Plan:
     def rank(arena_bytes: int, draft: _Draft) -> tuple[float, ...]:
-        overshoots = max(arena_bytes - policy.arena, 0), max(draft.flash - policy.flash, 0)
-        return *overshoots, policy.badness(draft.cycles, arena_bytes, draft.flash)
+        ram = arena_bytes + draft.stack
+        overshoots = max(ram - policy.ram, arena_bytes - policy.arena, 0), max(draft.flash - policy.flash, 0)
+        return *overshoots, policy.badness(draft.cycles, ram, draft.flash)
 
     placed: list[Plan] = []
     for draft in sorted(_Search(network, policy).drafts(), key=lambda draft: rank(draft.arena, draft)):
@@ -67,9 +85,7 @@ def best_plan(network: Network, policy: Policy) -> Plan:
             break
         plan = _place(network, draft)
         placed.append(replace(plan, rank=rank(plan.arena_bytes, draft)))
-    plan = min(placed, key=lambda plan: plan.rank)
-    check_plan(plan)
-    return plan
+    return min(placed, key=lambda plan: plan.rank)
 
 
 def _place(network: Network, draft: _Draft) -> Plan:
@@ -89,15 +105,17 @@ class _Search:
         self.banded = cache(self._banded)
 
     def drafts(self) -> Iterator[_Draft]:
-        policy, limit, best = self.policy, float(self.policy.arena), math.inf
+        policy, best = self.policy, math.inf
+        deepest = max(method.stack for stage in self.network.stages for method in stage.methods)
+        limit = room = min(policy.ram - deepest, policy.arena)
         while (draft := self._draft(limit)) is None:  # nothing fits, so find what comes closest
             limit = max(limit, 64) * 1.25
         while draft:
             yield draft
-            if draft.arena <= policy.arena and draft.flash <= policy.flash:
+            if draft.arena <= room and draft.flash <= policy.flash:
                 best = min(best, policy.badness(draft.cycles, draft.arena))
             # Smaller arenas only get slower, but some are drafted in case the best one places badly.
-            if policy.badness(draft.cycles, 0) > best and draft.arena < 0.8 * policy.arena:
+            if policy.badness(draft.cycles, 0) > best and draft.arena < 0.8 * room:
                 return
             draft = self._draft(min(draft.arena * _SHRINK, draft.arena - 1))
 

@@ -9,21 +9,24 @@ from npucc.codegen.thumb.depthwise import depthwise_kernels
 from npucc.codegen.thumb.sums import sums_of
 from npucc.codegen.thumb.triples import triple_kernels
 
-__all__ = ["tuned_kernels"]
+__all__ = ["can_tune", "tuned_kernels"]
+
+
+def can_tune(layer: Layer) -> bool:
+    """Whether it is a Conv whose weights, and whose distances in memory, fit 16 bits."""
+    op, out = layer.op, layer.output
+    if not isinstance(op, ir.Conv):
+        return False
+    source, result = (layer.table or op).inputs[0], op.output
+    output_step = max(out.row, out.column, out.channel * result.shape.channels) * result.itemsize
+    farthest = max(source.shape.rows, layer.inputs[0].row * source.itemsize, output_step)
+    return farthest < 1 << 16 and max(-int(op.weights.min()), int(op.weights.max())) < 1 << 15
 
 
 def tuned_kernels(layer: Layer, prefix: str, *, unpack_narrow_weights: bool) -> list[Kernel]:
     """Every variant worth weighing. Weights of 4 or 2 bits become code only with `unpack_narrow_weights`."""
     op = layer.op
-    assert isinstance(op, ir.Conv)
-    source, result = (layer.table or op).inputs[0], op.output
-    distances = (
-        source.shape.rows,
-        layer.inputs[0].row * source.itemsize,
-        max(layer.output.row, layer.output.column, layer.output.channel * result.shape.channels)
-        * result.itemsize,
-    )
-    if max(distances) >= 1 << 16:  # the drivers' fields have 16 bits
+    if not isinstance(op, ir.Conv) or not can_tune(layer):
         return []
     sums = sums_of(op, prefix)
     as_code = unpack_narrow_weights or int(op.weights.max()) - int(op.weights.min()) >= 16

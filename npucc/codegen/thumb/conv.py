@@ -97,7 +97,10 @@ def _with_pairing(
             continue
         words = tuple(tuple(range(word * lanes, (word + 1) * lanes)) for word in order[:steps])
         timed = tiled_routine(replace(tiling, steps=words, chunks=chunks, tail=tail))
-        yield _Multiplier(f"{method}, {lanes} lanes", timed, patches, lanes, records, chunks, overrun, tail)
+        if timed.is_in_reach:
+            yield _Multiplier(
+                f"{method}, {lanes} lanes", timed, patches, lanes, records, chunks, overrun, tail
+            )
 
 
 def _as_code(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[Kernel]:

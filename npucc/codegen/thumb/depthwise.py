@@ -27,6 +27,7 @@ from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, tiled_routine
 from npucc.codegen.thumb.weights import Packing, within_capacity
 
 _LANES = 3
+_LARGEST_CODE = 512  # the gather centres codes with a few 8-bit immediates
 _BLOCK_ROWS = (3, 9, 15, 27, 54, 102)
 _MOST_SCRATCH = 12 * 1024
 
@@ -104,6 +105,8 @@ def depthwise_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Ite
         gather, steps = _gather(layer, op, sums, driver), _steps(op, driver)
         ordered = tuple(steps[step] for step in order)
         timed = tiled_routine(Tiling(prefix, ordered, packing, sums.finish, channel_bytes, 1, tail, gather))
+        if not timed.is_in_reach:
+            continue
         driver = replace(driver, routine=timed.routine.name)
         fields = (channels * channel_bytes, *row_steps, source.shape.rows, block)
         cycles = partial(_cycles, op, driver, gather, timed)
@@ -158,7 +161,11 @@ def _gather(layer: Layer, op: ir.Conv, sums: Sums, driver: _Driver) -> Gather:
 
 def _is_supported(op: ir.Conv) -> bool:
     source, window = op.inputs[0], op.window
-    if op.groups != source.shape.channels or source.itemsize > 2:
+    if (
+        op.groups != source.shape.channels
+        or source.itemsize > 2
+        or max(map(abs, op.code_range())) > _LARGEST_CODE
+    ):
         return False
     tops = np.arange(op.output.shape.rows) * window.stride[0] - window.pad[0]
     rows = tops[:, None] + np.arange(window.kernel[0]) * window.dilation[0]

@@ -24,7 +24,7 @@ from npucc.codegen.thumb.weights import Packing
 
 MOST_STEPS = 48  # weight words on the stack; TI's example projects reserve 512 bytes for all of it
 TILES, CHANNEL = "r8", "r9"
-_NEAR = 250  # bytes that a conditional branch can cross
+_NEAR, _FAR = 250, 2000  # bytes that a conditional branch can cross, and B
 
 
 class Timed(NamedTuple):
@@ -34,6 +34,7 @@ class Timed(NamedTuple):
     channel: float
     tile: float
     tail: float = 0
+    is_in_reach: bool = True  # whether B can cross the tile; BL cannot stand in, as lr holds a constant
 
     def cycles(self, channels: int, calls: int, tiles: int, tails: int = 0) -> float:
         each = calls * self.channel + tiles * self.tile + tails * self.tail
@@ -63,14 +64,11 @@ def tiled_routine(tiling: Tiling) -> Timed:
         tiling.gather(channel, frame)
     channel.fetch("r0", frame["records"])
     tiling.packing.start_channel(channel, frame, "r0", "r1")
-    tile_cycles, tail_cycles = (_in_chunks if tiling.chunks > 1 else _at_once)(channel, frame, tiling)
+    tile, tail = (_in_chunks if tiling.chunks > 1 else _at_once)(channel, frame, tiling)
     stem = f"{tiling.prefix}_{'depthwise' if tiling.gather else 'tiles'}_{len(tiling.steps)}x{tiling.lanes}"
-    summary = (
-        f"{tiling.chunks * len(tiling.steps)} weight words times {tiling.lanes} positions, for each tile."
-    )
-    return Timed(
-        each_channel(stem, summary, tiling, frame, channel), channel.cycles, tile_cycles, tail_cycles
-    )
+    summary = f"{tiling.chunks * len(tiling.steps)} weight words times {tiling.lanes} positions a tile."
+    routine = each_channel(stem, summary, tiling, frame, channel)
+    return Timed(routine, channel.cycles, tile.cycles, tail.cycles, tile.size < _FAR)
 
 
 def each_channel(stem: str, summary: str, tiling: Tiling, frame: Frame, channel: Code) -> Routine:
@@ -97,7 +95,7 @@ def each_channel(stem: str, summary: str, tiling: Tiling, frame: Frame, channel:
 
 def _jump_back(code: Code, label: int, distance: int) -> None:
     """B reaches 2 KB. BL reaches further, and lr holds nothing between channels."""
-    if distance < 2000:
+    if distance < _FAR:
         code.branch("", f"{label}b")
     else:
         code.call(f"{label}b")
@@ -162,7 +160,7 @@ def _tile(frame: Frame, tiling: Tiling, steps: Steps) -> tuple[Code, Code]:
     return tile, aside
 
 
-def _at_once(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, float]:
+def _at_once(channel: Code, frame: Frame, tiling: Tiling) -> tuple[Code, Code]:
     channel.note("unpack the channel's weights")
     tiling.packing.unpack(channel, frame, len(tiling.steps))
     load_constants(channel, frame, tiling.finish)
@@ -171,7 +169,7 @@ def _at_once(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, float]
     loop = repeat_while_words(tile, frame, aside)
     if not tiling.tail:
         channel.include(loop, 0)
-        return loop.cycles, 0
+        return loop, Code()
     _unless_no_words(channel, frame, loop)
     channel.note("positions that are left over")
     channel(f"mov r0, {TILES}")
@@ -180,7 +178,7 @@ def _at_once(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, float]
     tile, aside = _tile(frame, tiling, tuple(map(first_lane, tiling.steps)))
     tail = repeat_while_words(tile, frame, aside)
     _unless_no_words(channel, frame, tail)
-    return loop.cycles, tail.cycles
+    return loop, tail
 
 
 def _unless_no_words(code: Code, frame: Frame, block: Code) -> None:
@@ -196,7 +194,7 @@ def _unless_no_words(code: Code, frame: Frame, block: Code) -> None:
     code.label(past)
 
 
-def _in_chunks(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, float]:
+def _in_chunks(channel: Code, frame: Frame, tiling: Tiling) -> tuple[Code, Code]:
     """Sums wait in the tiles' entries between chunks. The bias register counts the words done meanwhile."""
     lanes, chunk_bytes = tiling.lanes, 4 * tiling.lanes * len(tiling.steps)
     sums, top, done = LOW[7 - lanes : 7], frame.new_label(), frame.new_label()
@@ -238,4 +236,5 @@ def _in_chunks(channel: Code, frame: Frame, tiling: Tiling) -> tuple[float, floa
     store_codes(tile, tiling.finish, sums, lanes)
     finishing = repeat_while_words(tile, frame, aside)
     channel.include(finishing, 0)
-    return tiling.chunks * adding.cycles + finishing.cycles, 0
+    adding.cycles = tiling.chunks * adding.cycles + finishing.cycles
+    return adding, Code()
