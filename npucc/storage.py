@@ -47,11 +47,8 @@ def read_json(path: Path) -> Any:
 
 
 def require_not_an_input(output: Path | None, *inputs: Path | None) -> None:
-    if (
-        output
-        and output.exists()
-        and any(path and path.exists() and output.samefile(path) for path in inputs)
-    ):
+    present = [path for path in inputs if path and path.exists()]
+    if output and output.exists() and any(map(output.samefile, present)):
         raise refusal(output, "it is also an input, which would be lost", "write to another file")
 
 
@@ -71,6 +68,8 @@ def write_files(folder: Path, files: Mapping[str, bytes], ours: Callable[[], Col
 
     `ours` names the files of an earlier run, which are replaced or removed. No other file is touched.
     """
+    if folder.is_file():
+        raise refusal(folder, "it is a file", "name a folder")
     created = [place for place in (folder, *folder.parents) if not place.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -94,3 +94,10 @@ def test_files_that_are_not_what_they_seem(tmp_path, monkeypatch, content, cause
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(NpuccError, match=cause):
         storage.read_text(tmp_path / "file")
+
+
+def test_a_file_in_place_of_the_folder_is_named_and_kept(tmp_path):
+    (tmp_path / "artifacts").write_bytes(b"mine")
+    with pytest.raises(NpuccError, match="it is a file"):
+        storage.write_files(tmp_path / "artifacts", {"model.a": b""}, list)
+    assert (tmp_path / "artifacts").read_bytes() == b"mine"

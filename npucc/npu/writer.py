@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from npucc import ir, passes
 from npucc.errors import refusal
+from npucc.frontend.meanings import condense
 from npucc.ir import Array, positions
 from npucc.npu.editing import Editor, is_permutation
 from npucc.npu.form import first_form_fault, offset_scale_shift, padding, softmax_input_step, with_whole_gains
@@ -47,11 +48,7 @@ def _usual_layout(tensor: ir.Tensor) -> Array:
 
 def _spread(values: ArrayLike, tensor: ir.Tensor, layout: Array) -> Array:
     """Values that broadcast against the tensor, as the smallest array that does against its layout."""
-    spread: Array = np.broadcast_to(values, tensor.shape).ravel()[layout]
-    for axis in range(spread.ndim):
-        if (spread == (first := spread.take([0], axis))).all():
-            spread = first
-    return spread
+    return condense(np.broadcast_to(values, tensor.shape).ravel()[layout])
 
 
 class _Writer:

@@ -101,12 +101,9 @@ def _shaped(where: str, array: Array, name: str, shape: tuple[int, ...]) -> Arra
     # A table may also list the samples' lines one under another.
     lines = array.ndim == 2 and array.shape[1] in (1, *needed[-1:]) and array.size % size == 0
     if not array.size or not (whole or lines):
-        turned = (
-            " (its axes seem to be in another order)"
-            if sorted(needed) in map(sorted, (found, found[1:]))
-            else ""
-        )
-        cause = f"it has shape {array.shape}, and input {name!r} has {shape}{turned}"
+        cause = f"it has shape {array.shape}, and input {name!r} has {shape}"
+        if sorted(needed) in map(sorted, (found, found[1:])):
+            cause += " (its axes seem to be in another order)"
         raise refusal(where, cause, f"give samples of that shape, or one a row as {size} values")
     return array.reshape(-1, *shape)
 
@@ -114,9 +111,7 @@ def _shaped(where: str, array: Array, name: str, shape: tuple[int, ...]) -> Arra
 def _classes(where: str, labels: Array, count: int) -> Array:
     if labels.size != count:
         raise refusal(where, f"there are {labels.size} labels for {count} samples", "give one label a sample")
-    if (
-        labels.dtype.kind not in "fiub"
-        or not ((labels >= 0) & (labels < 2**31) & (labels == labels.round())).all()
-    ):
+    are_numbers = labels.dtype.kind in "fiub"
+    if not are_numbers or not ((labels >= 0) & (labels < 2**31) & (labels == labels.round())).all():
         raise refusal(where, "a label is not a class number", "number the classes 0, 1, 2...")
     return labels.reshape(-1).astype(np.int64)

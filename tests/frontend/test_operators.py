@@ -132,6 +132,12 @@ def test_an_average_of_a_function_that_is_not_quantised(op_type, attributes):
     assert_as_onnxruntime(make.model(y), 2e-4 if op_type == "ReduceSum" else 1e-6)
 
 
+def test_an_average_of_a_layers_clipped_sums():
+    make = Maker()
+    y = make.node("Conv", make.qdq(make.input([1, 2, 9, 9])), make.weights(3, 2, 3, 3), [0.3, -0.7, 0.11])
+    assert_as_onnxruntime(make.model(make.node("GlobalAveragePool", make.node("Relu", y))), 2e-5)
+
+
 def test_weights_on_the_left_of_a_product():
     make = Maker()
     assert_as_onnxruntime(make.model(make.node("MatMul", whole(5, 3), make.qdq(make.input([1, 3, 4]), 0.25))))

@@ -34,6 +34,7 @@ CASES = {
     "between two of its codes": lambda make, x: conv(make, make.node("Clip", x, 0.0, 0.51)),
     "a function that no quantiser follows": lambda make, x: conv(make, make.node("Tanh", x)),
     "a softmax that no quantiser follows": lambda make, x: conv(make, make.node("Softmax", x)),
+    "quantise the scores": lambda make, x: make.node("Softmax", conv(make, x)),
     "between two quantisers": lambda make, x: make.node("Tanh", conv(make, x)),
     "overflows 32 bits": lambda make, x: conv(make, conv(make, conv(make, x))),
     "more than 32 bits": lambda make, x: make.node(

@@ -20,7 +20,7 @@ from npucc.frontend.operators import movement
 from npucc.frontend.operators.affine import exact
 from npucc.frontend.operators.tables import pointwise
 from npucc.frontend.rounding import Grid, round_to, settle, value_range
-from npucc.frontend.unsupported import Unsupported, unquantised
+from npucc.frontend.unsupported import Unsupported
 from npucc.frontend.values import Activation, Constant, Shares, Value
 
 _HALF = Fraction(1, 2)
@@ -127,7 +127,10 @@ def softmax(node: Node) -> Shares:
     line, tensor = view.meaning, view.tensor
     assert isinstance(line, Line)
     if line.lines > 1 or line.scale[0] <= 0 or tensor.high - tensor.low >= limits.TABLE_ENTRIES:
-        raise unquantised("its input is not quantised with one positive scale")
+        raise Unsupported(
+            "its input is not quantised with one positive scale",
+            "quantise the scores before it, or end the model at them: the greatest is the same class",
+        )
     return Shares(
         tensor=tensor, index=view.index, step=line.scale[0], softmax=node.origin, folded=view.folded
     )

@@ -84,8 +84,9 @@ def average_pool(node: Node, *, counts_overhang: bool = False) -> Activation:
 
 
 def _for_sum(node: Node, view: Activation, terms: int) -> Activation:
-    """onnxruntime's quantiser leaves a function, such as Tanh, in float when an average follows it."""
-    if isinstance(view.meaning, Table):
+    """Quantisers often leave an activation function in float when an average follows it."""
+    view = clamp_codes(node.builder, view)
+    if isinstance(view.meaning, Table) or view.meaning.bounds is not None:
         view = finely_rounded(node.builder, view, terms)
     return settle(node.builder, view)[0]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -41,8 +42,8 @@ def resize(node: Node) -> Value:
     return value
 
 
-def _sources(node: Node, outputs: Array, old: int, scale: Fraction | np.float32) -> Array:
-    """Where in the input each output position lies, in the number type of `outputs` and `scale`."""
+def _sources(node: Node, outputs: Array, old: int, scale: Any) -> Array:
+    """Where in the input each output position lies, in Fractions or in float32, as the arguments are."""
     half = type(scale)(0.5)
     centres = (outputs + half) / scale
     sources: dict[str, Array] = {
