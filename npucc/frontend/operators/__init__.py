@@ -104,7 +104,11 @@ FAMILIES = (
     Family(
         {"Pad": movement.pad}, "All modes. A constant must be a value that the input has a code for, as 0 is."
     ),
-    Family({"Resize": resize.resize}, "Nearest neighbour, or linear without antialiasing."),
+    Family(
+        {"Resize": resize.resize},
+        "Nearest neighbour, or linear. Linear takes a dequantised input, has no antialiasing, and needs a "
+        "ratio whose weights are in steps of 1/1,024 or coarser.",
+    ),
     Family(
         {
             "DepthToSpace": movement.depth_to_space,
