@@ -10,7 +10,7 @@ from cough.detector import Classifier
 from cough.evaluation import score_clips
 from cough.features import FrontEnd
 from cough.firmware import load_model, write_firmware
-from cough.metrics import Scores
+from cough.metrics import threshold_for
 from cough.source import open_data
 
 from npucc.storage import write_file
@@ -44,17 +44,18 @@ def main() -> int:
     front_end, speech = FrontEnd(), config.training.synthetic_speech
     validation = next(examples.epochs(clips, "validation", front_end, speech))
     network = train(examples.epochs(clips, "train", front_end, speech), validation, config.training)
-    held_out = examples.clip_examples([clip for clip in clips if clip.split == "validation"], front_end)
-    scores = Scores.by_label(margins(network, held_out.features).numpy(), held_out.is_cough)
-    network.move_threshold(scores.best_threshold())
+    recorded = {
+        split: [clip for clip in clips if clip.split == split and not clip.augmented] for split in scored
+    }
+    held_out = examples.clip_examples(recorded["validation"], front_end)
+    network.move_threshold(threshold_for(margins(network, held_out.features[held_out.is_cough]).numpy()))
     model = output / "model.onnx"
     write_file(model, network.to_onnx())
     print(f"Wrote {model}.")
 
     classifier = Classifier(load_model(model))
     for split in scored:
-        recorded = [clip for clip in clips if clip.split == split and not clip.augmented]
-        print(f"\nThe compiled model on the {split} clips\n{score_clips(classifier, recorded)}\n")
+        print(f"\nThe compiled model on the {split} clips\n{score_clips(classifier, recorded[split])}\n")
     print(write_firmware(model, config.target_device, output / "firmware"))
     return 0
 

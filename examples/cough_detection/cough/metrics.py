@@ -9,8 +9,7 @@ import numpy as np
 from npucc.ir import Array
 from npucc.text import Table
 
-_MISS_COST = 3  # in false alarms
-_FURTHEST_THRESHOLD = 1.5
+_MISSED_SHARE = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +43,19 @@ class Scores:
         beaten = np.searchsorted(others, self.cough, "left") + np.searchsorted(others, self.cough, "right")
         return float(beaten.mean() / 2 / len(others))
 
-    def best_threshold(self) -> float:
-        """The margin, in logits, at which misses and false alarms cost least.
-
-        Each clip counts as spread about its margin, or a few dozen would give a chance minimum.
-        """
-        thresholds = np.linspace(-_FURTHEST_THRESHOLD, _FURTHEST_THRESHOLD, 61)[:, None]
-        missed = np.tanh(thresholds - self.cough).mean(axis=1)
-        false = np.tanh(self.other - thresholds).mean(axis=1)
-        return float(thresholds[np.argmin(_MISS_COST * missed + false), 0])
-
     def __str__(self) -> str:
         rows = [
             [label, *map(str, row)] for label, row in zip(("cough", "other"), self.confusion, strict=True)
         ]
         table = Table("", ["is", "called cough", "called other"], "<>>", rows)
         return f"{table}\nrecall {self.recall:.1%}, accuracy {self.accuracy:.1%}, AUC {self.auc:.3f}"
+
+
+def threshold_for(cough_margins: Array) -> float:
+    """The highest margin, in logits and at most 0, that loses few enough of these coughs.
+
+    Each counts as spread about its margin, so that the result does not hang on the lowest one or two.
+    """
+    thresholds = np.linspace(-3, 0, 61)
+    missed = (1 + np.tanh(thresholds[:, None] - cough_margins)).mean(axis=1) / 2
+    return float(thresholds[missed <= _MISSED_SHARE].max(initial=thresholds[0]))

@@ -43,7 +43,7 @@ class Scenes:
 
     def draw(self) -> tuple[Array, Kind]:
         rng = self._rng
-        if self._chance(0.04):
+        if self._chance(0.08):
             return self._background_alone(), Kind.SYNTHETIC
         sound, kind = (self._pick(self._coughs), Kind.COUGH) if self._chance(0.4) else self._other_sound()
         is_cough = kind is Kind.COUGH
@@ -89,8 +89,12 @@ class Scenes:
         return self._pick(self._others), Kind.RECORDED
 
     def _background_alone(self) -> Array:
-        scene = self._noise() * self._chance(0.95)
-        return self._record(scene, int(self._rng.integers(CLIP_SAMPLES)), self._rng.uniform(-90, 3))
+        """Half the time it has only just begun, which is when it is most like a cough."""
+        rng = self._rng
+        scene = sounds.noise(rng, CLIP_SAMPLES) * self._chance(0.97)
+        if self._chance(0.5):
+            scene[: -rng.integers(STEP * 4, RATE * 3 // 4)] = 0
+        return self._record(scene, int(rng.integers(CLIP_SAMPLES)), rng.uniform(-90, 3))
 
     def _place(self, sound: Array, position: int) -> Array:
         """A window with the onset of one of the sound's bursts at `position`, at times without the others."""

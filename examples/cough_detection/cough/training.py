@@ -28,6 +28,7 @@ _WARM_UP_SHARE = 0.05
 _CALIBRATION_WINDOWS = 1024
 # A missed cough is worse than a false alarm, but nothing synthetic is near enough a cough to excuse one.
 _COSTS = {Kind.COUGH: 1.0, Kind.RECORDED: 0.6, Kind.SYNTHETIC: 2.5}
+_SYNTHETIC_MARGIN = -6.0  # taught for such a sound even where the teacher is less sure
 _TEMPERATURE = 2.5
 _TEACHER_WEIGHT = 16  # against the labels' 1
 _WIDEST_MASK, _MASKED_FEATURE = 13, -10.0
@@ -124,7 +125,10 @@ def _training_loss(model: nn.Module, teacher: Teacher | None, features: Tensor, 
     if teacher is None:
         return loss
     with torch.no_grad():
-        belief = (_margin(teacher(features)) / _TEMPERATURE).sigmoid()
+        taught = _margin(teacher(features))
+        is_synthetic = torch.from_numpy(kinds == Kind.SYNTHETIC).to(taught.device)
+        taught = torch.where(is_synthetic, taught.clamp(max=_SYNTHETIC_MARGIN), taught)
+        belief = (taught / _TEMPERATURE).sigmoid()
     return loss + _TEACHER_WEIGHT * binary_cross_entropy_with_logits(margin / _TEMPERATURE, belief)
 
 

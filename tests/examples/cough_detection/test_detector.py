@@ -13,12 +13,13 @@ from cough.audio import to_samples
 from cough.detector import Classifier, EmulatedDetector, HostDetector, amid_silence
 from cough.evaluation import made_sounds, tally
 from cough.features import EXAMPLE, RATE, WINDOW_FRAMES, FrontEnd
-from cough.firmware import DEVICE, load_model
+from cough.firmware import DEVICE, detector_sources, load_model
 from numpy.lib.stride_tricks import sliding_window_view
 
 from npucc import interpreter, passes
 from npucc.devices import find_device
 from npucc.errors import NpuccError
+from npucc.target.toolchain import Toolchain
 from tests.firmware import needs_qemu, run_on_qemu
 
 GOLDEN = EXAMPLE.parents[1] / "golden"
@@ -141,3 +142,10 @@ def test_evaluate_counts_the_chosen_split(script, recordings, monkeypatch):
     assert "same verdict on 6 of 6 clips" in outcome.out
     assert re.search(r"^digital silence +1 +0 +0 ", outcome.out, re.MULTILINE)
     assert int(re.search(r"front end at most ([\d,]+)", outcome.out)[1].replace(",", "")) < 60_000
+
+
+def test_the_manuals_main_compiles(trained):
+    page = (EXAMPLE.parents[1] / "docs/cough-detector.md").read_text(encoding="utf-8")
+    headers = {name: text for name, text in detector_sources(trained).items() if name.endswith(".h")}
+    main = re.search(r"```c\n(.*?)```", page, re.DOTALL)[1]
+    assert b"app_take_block" in Toolchain().archive({"main.c": main, **headers})
