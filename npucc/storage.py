@@ -69,7 +69,7 @@ def write_files(folder: Path, files: Mapping[str, bytes], ours: Callable[[], Col
     `ours` names the files of an earlier run, which are replaced or removed. No other file is touched.
     """
     if folder.is_file():
-        raise refusal(folder, "it is a file", "name a folder")
+        raise refusal(folder, "it cannot be written: it is a file", "name a folder")
     created = [place for place in (folder, *folder.parents) if not place.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
