@@ -13,8 +13,9 @@ from npucc.codegen.lowering import lower
 from npucc.codegen.policy import policy_for
 from npucc.codegen.program import Program, Region
 from npucc.codegen.push import Push
-from npucc.codegen.push_plan import plan_push, turned_for_stream
+from npucc.codegen.push_plan import plan_push, stream_warnings, turned_for_stream
 from npucc.codegen.views import assign_views
+from npucc.ir.verifier import verify
 from npucc.memory.network import best_order
 from npucc.memory.plan import Call, Plan
 from npucc.memory.search import best_plan
@@ -45,6 +46,7 @@ def generate(graph: ir.Graph, goal: Goal) -> Program:
         arena_bytes=max(plan.arena_bytes, push.plan.arena_bytes if push else 0),
         arena_lower_bound=max(plan.live_bytes),
         live_bytes=tuple(live[stage] for stage in order),
+        warnings=stream_warnings(push) if push else (),
         state_bytes=push.streaming.state_bytes if push else 0,
     )
 
@@ -59,6 +61,7 @@ def _may_prefer_columns(graph: ir.Graph) -> bool:
 
 
 def _plan_run(graph: ir.Graph, goal: Goal, prefix: str, push: Push | None) -> Run:
+    verify(graph)
     views, ops = assign_views(graph)
     stages = lower(ops, views, goal, prefix)
     policy = policy_for(stages, goal)

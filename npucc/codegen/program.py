@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from npucc import ir
 from npucc.codegen.kernel import Kernel
+from npucc.errors import Diagnostic
 
 
 @dataclass(frozen=True)
@@ -35,4 +36,5 @@ class Program:
     arena_bytes: int  # the size of the symbol `{prefix}_arena`, which keeps nothing between calls
     arena_lower_bound: int  # the most bytes that are live at once
     live_bytes: tuple[int, ...]  # for each kernel
+    warnings: tuple[Diagnostic, ...] = ()
     state_bytes: int = 0  # what streaming keeps between frames

@@ -12,7 +12,7 @@ from npucc.codegen.policy import policy_for
 from npucc.codegen.push import Push
 from npucc.codegen.streaming import Window
 from npucc.codegen.views import View, assign_views
-from npucc.errors import refusal
+from npucc.errors import Diagnostic, refusal
 from npucc.memory.network import Network, Store
 from npucc.memory.search import best_plan
 from npucc.options import Goal, Stream
@@ -79,3 +79,12 @@ def plan_push(graph: ir.Graph, goal: Goal, stream: Stream, prefix: str) -> Push:
             break
         room = policy.ram - plan.ram_bytes
     return min(pushes, key=lambda push: push.plan.ram_bytes + push.streaming.state_bytes)
+
+
+def stream_warnings(push: Push) -> tuple[Diagnostic, ...]:
+    if push.streaming.rings:
+        return ()
+    cause = (
+        "no layer is cached, since no ring would both fit and pay, so a push with outputs costs a whole run"
+    )
+    return (Diagnostic("--stream", cause, "allow more RAM, try --optimize speed, or use a shorter window"),)

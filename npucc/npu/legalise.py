@@ -16,7 +16,7 @@ from npucc.npu.editing import Editor
 from npucc.npu.form import offset_scale_shift, padding, signed_bits
 from npucc.npu.layers import is_channelwise, is_matrix_product, layer_type
 from npucc.npu.rules import LEAST_GLOBAL_AREA, MAX_POOL_SIDE
-from npucc.passes import channelwise
+from npucc.passes import channelwise, turn_op
 
 # Merging groups multiplies a layer's weights and MACs by their number.
 _MOST_GROUPS_MERGED = 4
@@ -55,12 +55,8 @@ def _stand_upright(op: ir.Op, editor: Editor) -> list[ir.Op]:
         return [op]
     before = editor.moved(source, "upright", positions(source.shape).swapaxes(0, 1))
     output = editor.variant(op.output, "upright", (op.output.shape.columns, 1, op.output.shape.channels))
-    turned = ir.Window(window.kernel[::-1], (window.stride[1], 1), (window.dilation[1], 1), window.pad[::-1])
-    upright = replace(op, inputs=(before.output,), output=output, window=turned)
-    if isinstance(upright, ir.Conv):
-        upright = replace(upright, weights=upright.weights.swapaxes(1, 2))
-    if isinstance(upright, ir.SumPool) and upright.boost is not None:
-        upright = replace(upright, boost=upright.boost.T)
+    flat = replace(window, stride=(1, window.stride[1]), dilation=(1, window.dilation[1]))
+    upright = replace(turn_op(replace(op, window=flat)), inputs=(before.output,), output=output)
     return [before, upright, editor.move(output, op.output, positions(op.output.shape))]
 
 

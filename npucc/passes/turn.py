@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def turn(graph: ir.Graph) -> ir.Graph:
     ops = (
         *(transpose(port.tensor, turned(port.tensor)) for port in graph.inputs),
         *(
-            replace(_turn(op), inputs=tuple(map(turned, op.inputs)), output=turned(op.output))
+            replace(turn_op(op), inputs=tuple(map(turned, op.inputs)), output=turned(op.output))
             for op in graph.ops
         ),
         *(transpose(turned(port.tensor), port.tensor) for port in graph.outputs),
@@ -33,15 +33,10 @@ def turn(graph: ir.Graph) -> ir.Graph:
     return replace(graph, ops=ops, probes={})
 
 
-def _turn(op: ir.Op) -> ir.Op:
+def turn_op(op: ir.Op) -> ir.Op:
+    """The op for transposed tensors. It still names the old ones."""
     if isinstance(op, ir.Conv | ir.MaxPool | ir.SumPool):
-        window = op.window
-        op = replace(
-            op,
-            window=ir.Window(
-                window.kernel[::-1], window.stride[::-1], window.dilation[::-1], window.pad[::-1]
-            ),
-        )
+        op = replace(op, window=ir.Window(*(pair[::-1] for pair in astuple(op.window))))
     match op:
         case ir.Conv():
             return replace(op, weights=op.weights.swapaxes(1, 2))

@@ -33,6 +33,7 @@ def describe_library(loaded: Loaded, library: Library, settings: Settings) -> Re
         options=report.options | {"toolchain": library.toolchain},
         cycles=use.cycles,
         latency_ms=settings.target.milliseconds(use.cycles),
+        warnings=report.warnings + program.warnings,
         memory=memory,
         layers=_layers(library, report.npu),
         regions=program.regions,
