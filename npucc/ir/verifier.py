@@ -75,7 +75,8 @@ def _op_rules(op: ops.Op) -> Iterator[Rule]:
     yield len(op.inputs) == count, f"it must have {count} input(s)"
     floats = [tensor.dtype == "float32" for tensor in (*op.inputs, op.output)]
     yield (
-        floats == [isinstance(op, ops.Quantize)] * count + [isinstance(op, ops.Dequantize)],
+        (isinstance(op, ops.Rearrange) and all(floats))  # a view of a float port
+        or floats == [isinstance(op, ops.Quantize)] * count + [isinstance(op, ops.Dequantize)],
         "only a Quantize may read floats, and only a Dequantize write them",
     )
     output, shape = op.output, op.output.shape
