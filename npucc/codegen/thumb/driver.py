@@ -76,24 +76,13 @@ class Driver:
         return Work(-(-total // sets), tiles - tails, tails, runs, cells)
 
     def cycles(self, work: Work, padded_share: float) -> float:
-        """For one group. The figures are fitted to Clang's code."""
-        patches = self.patches
-        halves = 1 if patches.pairing == "none" else 2
-        word = (
-            6.5 + 2 * (patches.pairing == "lanes")
-            if patches.by_words
-            else 3 + halves * (3.2 + 5 * bool(patches.table))
-        )
-        cell = 22 + patches.cell_words * (word + padded_share * (10 * halves - word))
-        cell += padded_share * (40 + 25 * len(patches.units))
-        cells = work.cells / (2 if patches.pairing == "lanes" else 1)
-        return (
-            70
-            + 45 * work.blocks
-            + 42 * work.runs
-            + (14 + 10 * self.lanes * (self.run > 1)) * work.tiles
-            + cells * cell
-        )
+        """For one group. The figures are a least-squares fit to Clang's code, over random layers."""
+        patches, is_two_lanes = self.patches, self.patches.pairing == "lanes"
+        word = 10 + 5 * (is_two_lanes + padded_share) + 10 * bool(patches.table)
+        checking = 16 * bool(patches.rows or patches.columns) + 29 * padded_share * len(patches.units)
+        packing = work.cells / (1 + is_two_lanes) * (checking + patches.cell_words * word)
+        listing = 60 * work.runs + 26 * work.tiles * self.lanes * (self.run > 1)
+        return 40 * work.blocks + listing + packing
 
     @cached_property
     def flash(self) -> int:
