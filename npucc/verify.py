@@ -117,10 +117,8 @@ def _layer_agreements(graph: ir.Graph, model: onnx.ModelProto, inputs: Sequence[
     def compare_and_adopt(name: str, kind: str, tensor: ir.Tensor, ours: Array) -> None:
         flat = np.broadcast_to(ours.reshape(len(ours), -1), (count, tensor.shape.size)).copy()
         if probe := graph.probes.get(tensor.name):
-            index, codes = (
-                probe.index.reshape(-1),
-                theirs[probe.onnx_value][:, *probe.part].reshape(count, -1),
-            )
+            index = probe.index.reshape(-1)
+            codes = theirs[probe.onnx_value][:, *probe.part].reshape(count, -1)
             agreements.append(_agreement(name, kind, flat[:, index].astype(np.float64) - codes))
             flat[:, index] = np.clip(codes.astype(np.float64), tensor.low, tensor.high)
         values[tensor.name] = flat.reshape(count, *tensor.shape)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from npucc import ir
 from npucc.codegen.lowering import LayerStage
+from npucc.devices import KB
 from npucc.memory.search import Policy
 from npucc.options import Goal, Optimize
 
-KB = 1024
 _OWN_STACK = 32  # of the run function
 _OWN_FLASH = 200
 # "About one byte a weight": that, each channel's constants, and less code than CMSIS-NN's kernels take.

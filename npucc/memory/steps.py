@@ -40,7 +40,6 @@ class _Run:
         ]
         self.done = [0] * len(network.stages)
         self.bands: dict[int, int] = {}
-        self.lead = 0
 
     def segment(self, segment: Segment) -> None:
         network, stages = self.network, segment.stages

@@ -19,12 +19,9 @@ def crop_unread(graph: ir.Graph) -> ir.Graph:
             continue
         reader = ops[at := position[consumers[tensor][0]]]
         if isinstance(reader, ir.Conv | ir.MaxPool | ir.SumPool):
+            reach = (reader.window.reach(axis, range(reader.output.shape[axis])) for axis in (0, 1))
             rows, columns = (
-                min(
-                    max(reader.window.reach(axis, range(reader.output.shape[axis])).stop, 1),
-                    tensor.shape[axis],
-                )
-                for axis in (0, 1)
+                min(max(span.stop, 1), size) for span, size in zip(reach, tensor.shape[:2], strict=True)
             )
             cropped = replace(tensor, shape=ir.Shape(rows, columns, tensor.shape.channels))
             ops[index], ops[at] = replace(writer, output=cropped), replace(reader, inputs=(cropped,))

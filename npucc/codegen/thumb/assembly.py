@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from npucc.codegen.kernel import Source
 
 WAIT_STATES = 2  # of flash at 80 MHz, on each jump and each word of data
+LONGEST_OFFSET = 124  # of LDR
 LOW = tuple(f"r{number}" for number in range(8))
 _SAVE = ("push {r4-r7, lr}", *(f"mov r{low}, r{low + 4}" for low in range(4, 8)), "push {r4-r7}")
 _RESTORE = ("pop {r4-r7}", *(f"mov r{low + 4}, r{low}" for low in range(4, 8)), "pop {r4-r7, pc}")

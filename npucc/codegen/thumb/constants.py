@@ -50,10 +50,8 @@ def _short_constants(
     for split, correction in zip(splits, corrections, strict=True):
         if split is None:
             return None
-        bias, rest = (
-            split.bias + correction,
-            (split.addend - (low + 1 << requant.SPLIT_FRACTION_BITS)) % 2**32,
-        )
+        bias = split.bias + correction
+        rest = (split.addend - (low + 1 << requant.SPLIT_FRACTION_BITS)) % 2**32
         if not (-_SHORT_BIAS <= bias < _SHORT_BIAS and rest < 1 << 20 and 0 <= split.high < 1 << 20):
             return None
         packed = split.span << requant.SPLIT_LOW_BITS | split.low

@@ -23,6 +23,7 @@ _TILES_IN_A_BLOCK = (1, 2, 3, 4, 5, 6, 7, 9, 12, 17, 24)
 _RUNS_IN_2D = (1, 2, 3, 4, 8)
 _MOST_SCRATCH = 24 * 1024
 _MOST_WEIGHTS_AS_CODE = 16 * 1024  # which take most of a 128 KB device
+_MOST_GROUPS_AS_CODE = 256
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,16 @@ class _Multiplier:
     tail: bool = False
     is_direct: bool = False
 
+    @property
+    def is_code(self) -> bool:
+        return not self.records.words
+
 
 def conv_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str, *, as_code: bool) -> Iterator[Kernel]:
     for multiplier in _looped(layer, op, sums, prefix):
         yield from _blocked(layer, op, sums, multiplier)
-    if as_code and op.weights.size <= _MOST_WEIGHTS_AS_CODE and np.abs(sums.weights).max() <= sums.capacity:
+    is_small = op.weights.size <= _MOST_WEIGHTS_AS_CODE and op.groups <= _MOST_GROUPS_AS_CODE
+    if as_code and is_small and np.abs(sums.weights).max() <= sums.capacity:
         # Constants are read for every two outputs here, so unpacking short ones would not pay.
         yield from _as_code(layer, op, sums_of(op, prefix, short=False), prefix)
 
@@ -62,16 +68,9 @@ def _looped(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[_Mul
 def _with_pairing(
     layer: Layer, op: ir.Conv, sums: Sums, prefix: str, pairing: Pairing
 ) -> Iterator[_Multiplier]:
-    patches, packing = (
-        patches_of(layer, op, sums, pairing),
-        Packing.of(sums.weights, paired=pairing != "none"),
-    )
-    weights = patches.arranged(sums.weights)
-    safe = (
-        (list(range(patches.words)), weights)
-        if pairing == "none"
-        else within_capacity(weights, sums.capacity)
-    )
+    patches, is_paired = patches_of(layer, op, sums, pairing), pairing != "none"
+    packing, weights = Packing.of(sums.weights, paired=is_paired), patches.arranged(sums.weights)
+    safe = within_capacity(weights, sums.capacity) if is_paired else (list(range(patches.words)), weights)
     if not packing or not safe:
         return
     order, weights = safe
@@ -86,9 +85,8 @@ def _with_pairing(
     elif chunks > 1:
         return
 
-    chunked = np.pad(weights, [(0, 0), (0, chunks * steps - len(order)), (0, 0)]).reshape(
-        -1, chunks, steps, 2
-    )
+    padded = np.pad(weights, [(0, 0), (0, chunks * steps - len(order)), (0, 0)])
+    chunked = padded.reshape(-1, chunks, steps, 2)
     records = Records(partial(packing.encode, chunked), packing.flash_words(steps, chunks))
     overrun = max(chunks * steps - patches.words, 0)
     positions = op.output.shape.rows * op.output.shape.columns
@@ -118,7 +116,7 @@ def _as_code(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Iterator[Ker
 
 def _blocked(layer: Layer, op: ir.Conv, sums: Sums, multiplier: _Multiplier) -> Iterator[Kernel]:
     (rows, columns, channels), size, timed = op.output.shape, op.output.itemsize, multiplier.timed
-    groups = op.groups if multiplier.records.words else 1
+    groups = 1 if multiplier.is_code else op.groups
     group_words = (multiplier.records.words + sums.constants.shape[1]) * channels // groups * (groups > 1)
     distances = channels // groups * layer.output.channel, layer.output.row, layer.output.column
     padded_share = _padded_share(op)
@@ -155,11 +153,12 @@ def _block_shapes(multiplier: _Multiplier, rows: int, columns: int) -> dict[int,
     def up_to(needed: int, choices: tuple[int, ...] = _TILES_IN_A_BLOCK) -> list[int]:
         return [choice for before, choice in zip((0, *choices), choices, strict=False) if before < needed]
 
+    # Code has no weights to unpack, so large blocks gain it nothing.
     tiles = -(-rows * columns // multiplier.lanes)
-    shapes = {1: up_to(tiles) if multiplier.records.words else up_to(min(tiles, 4))}
+    shapes = {1: up_to(min(tiles, 4) if multiplier.is_code else tiles)}
     if multiplier.patches.advance and not multiplier.tail:
         for run in (up_to(tiles) if columns == 1 else up_to(rows, _RUNS_IN_2D))[1:]:
-            most_sets = 1 if columns == 1 or not multiplier.records.words else min(tiles, 32) / run
+            most_sets = 1 if columns == 1 or multiplier.is_code else min(tiles, 32) / run
             shapes[run] = up_to(int(np.ceil(most_sets)))
     return shapes
 
@@ -170,7 +169,6 @@ def _padded_share(op: ir.Conv) -> float:
     tops = np.arange(op.output.shape.rows) * window.stride[0] - window.pad[0]
     cell_rows = tops[:, None] + np.arange(window.kernel[0]) * window.dilation[0]
     lefts = np.arange(op.output.shape.columns) * window.stride[1] - window.pad[1]
-    inside = np.mean((cell_rows >= 0) & (cell_rows < rows)) * np.mean(
-        (lefts >= 0) & (lefts + window.extent(1) <= columns)
-    )
-    return 1 - float(inside)
+    rows_inside = np.mean((cell_rows >= 0) & (cell_rows < rows))
+    columns_inside = np.mean((lefts >= 0) & (lefts + window.extent(1) <= columns))
+    return 1 - float(rows_inside * columns_inside)

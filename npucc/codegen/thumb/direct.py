@@ -42,10 +42,8 @@ def direct_routine(tiling: Tiling) -> Timed:
     tiling.finish.apply(channel, aside, frame, ["r6"], LOW[:2])
     store_codes(channel, tiling.finish, ["r6"])
     channel.step_over(aside, frame)
-    stem, summary = (
-        f"{tiling.prefix}_dot_{len(tiling.steps)}",
-        "One position, with weights straight from flash.",
-    )
+    stem = f"{tiling.prefix}_dot_{len(tiling.steps)}"
+    summary = "One position, with weights straight from flash."
     return Timed(each_channel(stem, summary, tiling, frame, channel), channel.cycles, 0)
 
 

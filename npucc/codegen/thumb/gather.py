@@ -122,13 +122,8 @@ class Gather:
         self._pad_above(code, "r4")
 
     def _every_other_row(self, code: Code, frame: Frame) -> None:
-        aligned, last, done, lone, half = (
-            frame.new_label(),
-            frame.new_label(),
-            frame.new_label(),
-            Code(),
-            Code(),
-        )
+        aligned, last, done = (frame.new_label() for _ in range(3))
+        lone, half = Code(), Code()
         _if_shape(code, _LONE_FIRST, "pl", aligned)
         self._read(lone, "r4")
         lone("lsls r4, #16")

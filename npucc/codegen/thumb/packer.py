@@ -62,23 +62,18 @@ def edge_of(patches: Patches) -> Edge:
         "rows": (f"y + {down}", "x + dx"),
         "lanes": ("y2", "x2 + dx"),
     }
-    places, lower_channel, word = (
-        [("a", "y", "x + dx")],
-        "i",
-        _centred(patches, _code(patches, "a[at]"), None),
-    )
+    places, lower_channel = [("a", "y", "x + dx")], "i"
+    word = _centred(patches, _code(patches, "a[at]"), None)
     if pairing in partners:
         places.append(("b", *partners[pairing]))
         word = padded_pair(patches)
     elif pairing == "channels":
         lower_channel = "(2 * i - (i & 1))" if patches.by_words else "2 * i"
         step = (1 + patches.by_words) * patches.layout.channel
-        upper = (
-            f"a[i < {patches.channels // 2} ? at + {step} : at]"
-            if patches.channels % 2
-            else f"a[at + {step}]"
-        )
-        word = _centred(patches, _code(patches, "a[at]"), _code(patches, upper))
+        upper = f"at + {step}"
+        if patches.channels % 2:  # the last word has no upper half to read
+            upper = f"i < {patches.channels // 2} ? {upper} : at"
+        word = _centred(patches, _code(patches, "a[at]"), _code(patches, f"a[{upper}]"))
     padding = (patches.pad_value - patches.centre) * (1 if pairing == "none" else 0x10001) & 0xFFFF_FFFF
     step = across * (1 + (pairing == "columns"))
     return Edge(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from npucc.codegen.thumb.assembly import LOW, Code
+from npucc.codegen.thumb.assembly import LONGEST_OFFSET, LOW, Code
 from npucc.codegen.thumb.finish import BIAS
 
 WORDS = "r7"  # points into the packed activations
@@ -16,7 +16,6 @@ Steps = tuple[tuple[int, ...], ...]  # for each weight word, the index of each l
 # In place of the first lane's word: the weight word is a lone weight, and the first lane takes the lower half
 # of the second lane's product. So two lanes share a multiply where their codes share a word.
 BELOW_NEXT = -1
-_LONGEST_OFFSET = 124
 
 
 def products(
@@ -86,7 +85,7 @@ class _Registers:
         """The first of these words, and with it the others if they follow it in memory."""
         words = words if words[-1] - words[0] == len(words) - 1 else words[:1]
         registers, distance = sorted(self.free)[: len(words)], 4 * (words[0] - self.position)
-        if len(words) == 1 and 0 <= distance <= _LONGEST_OFFSET:
+        if len(words) == 1 and 0 <= distance <= LONGEST_OFFSET:
             self.code.memory(f"ldr {registers[0]}, [{WORDS}, #{distance}]")
         else:
             self.code.add(WORDS, distance, registers[0])

@@ -14,13 +14,12 @@ from typing import TypeGuard
 import numpy as np
 
 from npucc import ir
-from npucc.codegen.thumb.assembly import LOW, Code, Frame, Routine
+from npucc.codegen.thumb.assembly import LONGEST_OFFSET, LOW, Code, Frame, Routine
 from npucc.codegen.thumb.finish import BIAS, Finish, ShiftFinish
 from npucc.codegen.thumb.sums import Sums
 from npucc.codegen.thumb.tiles import Timed
 
 _WORDS, _VALUES, _PRODUCT, _LOWER = "r0", ("r1", "r2"), "r3", "r4"
-_LONGEST_OFFSET = 124
 
 
 @dataclass
@@ -95,7 +94,7 @@ def _loads(code: Code, words: list[int]) -> Iterator[tuple[int, str]]:
     while words:
         count = 2 if words[1:2] == [words[0] + 1] else 1
         distance = 4 * (words[0] - position)
-        if distance <= _LONGEST_OFFSET and (count == 1 or (distance and words[2:3] != [words[0] + 2])):
+        if distance <= LONGEST_OFFSET and (count == 1 or (distance and words[2:3] != [words[0] + 2])):
             count = 1
             code.memory(f"ldr {_VALUES[0]}, [{_WORDS}, #{distance}]")
         else:
