@@ -17,6 +17,9 @@ from npucc.memory.network import Network, Store
 from npucc.memory.search import best_plan
 from npucc.options import Goal, Stream
 
+_SQUEEZED = 1.25  # times the cycles that a push would take with all the scratch that it likes
+_MOST_WEIGHED = 3
+
 
 def turned_for_stream(graph: ir.Graph, stream: Stream) -> ir.Graph:
     """The graph with the stream's axis along its rows, or a refusal that says why there is none."""
@@ -65,20 +68,30 @@ def plan_push(graph: ir.Graph, goal: Goal, stream: Stream, prefix: str) -> Push:
     frames, views, ops = _frame_views(graph, stream.axis)
     stages = lower(ops, views, goal, prefix)
     policy = policy_for(stages, goal)
+    # A program that streams needs no buffer for the window, but `run` has to live with the same arena.
+    deepest = max(method.stack for stage in stages for method in stage.methods)
+    policy = replace(policy, ram=policy.ram + frames.size - frames.row_bytes, arena=policy.ram - deepest)
+
+    def rank(push: Push) -> tuple[int, float]:
+        ram = push.plan.ram_bytes + push.streaming.state_bytes
+        return max(ram - policy.ram, 0), policy.badness(push.plan.cycles, ram)
+
     choices = Window(stages, frames).choices(policy)
-    pushes: list[Push] = []
-    room = policy.ram  # for state, beside the least that a plan with caching has needed
     leanest = min(choices, key=lambda choice: choice.state_bytes)
+    pushes: list[Push] = []
+    room = policy.ram  # for state
     for streaming in choices:
-        if streaming.state_bytes > room and streaming.rings and streaming is not leanest:
+        if streaming.state_bytes > room and streaming is not leanest:
             continue
         network = Network([replace(stage, parts=streaming.parts.get(stage)) for stage in stages])
         plan = best_plan(network, replace(policy, ram=policy.ram - streaming.state_bytes))
         pushes.append(Push(plan, tuple(stages), streaming, views, frames, graph.inputs[0].tensor, stream.hop))
-        if plan.ram_bytes + streaming.state_bytes <= policy.ram:
+        fitting = [push for push in pushes if not rank(push)[0]]
+        if fitting and (plan.cycles < _SQUEEZED * streaming.cycles or len(fitting) == _MOST_WEIGHED):
             break
-        room = policy.ram - plan.ram_bytes
-    return min(pushes, key=lambda push: push.plan.ram_bytes + push.streaming.state_bytes)
+        # The rings left the arena too little, so only smaller ones are worth a plan.
+        room = streaming.state_bytes - max(rank(pushes[-1])[0], streaming.state_bytes // 16)
+    return min(pushes, key=rank)
 
 
 def stream_warnings(push: Push) -> tuple[Diagnostic, ...]:

@@ -52,6 +52,7 @@ class Plan:
     steps: tuple[Step, ...]
     offsets: Mapping[Buffer, int]
     live_bytes: tuple[int, ...]  # at each step
+    cycles: float  # estimated
     rank: tuple[float, ...] = ()  # the overshoots of RAM and flash, then the badness; lower is better
 
     @property

@@ -92,7 +92,7 @@ def _place(network: Network, draft: _Draft) -> Plan:
     methods = tuple(offer.method for offer in draft.picks)
     steps, buffers = unroll(network, draft.segments, methods)
     live = arena.live_bytes(buffers, len(steps))
-    return Plan(network, methods, tuple(steps), arena.place(buffers, max(live)), tuple(live))
+    return Plan(network, methods, tuple(steps), arena.place(buffers, max(live)), tuple(live), draft.cycles)
 
 
 class _Search:
