@@ -58,10 +58,11 @@ def _for_rows(push: Push, call: Call, rows: range) -> Call:
         operand = stage.inputs[number]
         before, after = (operand.extent(stage.reads(number, given)).start for given in (call.rows, rows))
         if operand.store is push.frames:
-            is_early = any(
-                rows == ring.rows for ring in push.streaming.rings.get(stage, ()) if ring.is_leading
+            early = (
+                ring for ring in push.streaming.rings.get(stage, ()) if ring.is_leading and ring.rows == rows
             )
-            newest = stage.needs(number, rows).stop if is_early else push.frames.rows
+            # Leading rows belong to a window that will be complete only when they have waited.
+            newest = push.frames.rows - sum((ring.entries - 1) * push.streaming.period for ring in early)
             after -= (newest - push.streaming.frames_kept) * push.frames.row_bytes
         return address.plus(after - before)
 
@@ -109,9 +110,11 @@ def push_values(push: Push) -> dict[str, object]:
     return {
         "window": push.frames.rows,
         "hop": push.hop,
+        "period": push.streaming.period if push.streaming.upkeep else 1,
         "frames_kept": kept,
+        "spare_bytes": push.streaming.spare_frames * frame_bytes,
         "frame_bytes": frame_bytes,
         "older_bytes": (kept - 1) * frame_bytes,
-        "frames": array("frames", push.input, kept * frame_bytes),
+        "frames": array("frames", push.input, (kept + push.streaming.spare_frames) * frame_bytes),
         "rings": rings,
     }

@@ -13,7 +13,7 @@ from npucc.codegen.push import Push
 from npucc.codegen.streaming import Window
 from npucc.codegen.views import View, assign_views
 from npucc.errors import Diagnostic, refusal
-from npucc.memory.network import Network, Store
+from npucc.memory.network import Store
 from npucc.memory.search import best_plan
 from npucc.options import Goal, Stream
 
@@ -72,25 +72,24 @@ def plan_push(graph: ir.Graph, goal: Goal, stream: Stream, prefix: str) -> Push:
     deepest = max(method.stack for stage in stages for method in stage.methods)
     policy = replace(policy, ram=policy.ram + frames.size - frames.row_bytes, arena=policy.ram - deepest)
 
-    def rank(push: Push) -> tuple[int, float]:
+    def rank(push: Push) -> tuple[float, float]:
         ram = push.plan.ram_bytes + push.streaming.state_bytes
-        return max(ram - policy.ram, 0), policy.badness(push.plan.cycles, ram)
+        return push.plan.rank[0], policy.badness(push.plan.cycles + push.streaming.upkeep_cycles, ram)
 
-    choices = Window(stages, frames).choices(policy)
+    choices = Window(stages, frames, stream.hop).choices(policy)
     leanest = min(choices, key=lambda choice: choice.state_bytes)
     pushes: list[Push] = []
     room = policy.ram  # for state
     for streaming in choices:
         if streaming.state_bytes > room and streaming is not leanest:
             continue
-        network = Network([replace(stage, parts=streaming.parts.get(stage)) for stage in stages])
-        plan = best_plan(network, replace(policy, ram=policy.ram - streaming.state_bytes))
+        plan = best_plan(streaming.network(stages), replace(policy, ram=policy.ram - streaming.state_bytes))
         pushes.append(Push(plan, tuple(stages), streaming, views, frames, graph.inputs[0].tensor, stream.hop))
         fitting = [push for push in pushes if not rank(push)[0]]
         if fitting and (plan.cycles < _SQUEEZED * streaming.cycles or len(fitting) == _MOST_WEIGHED):
             break
         # The rings left the arena too little, so only smaller ones are worth a plan.
-        room = streaming.state_bytes - max(rank(pushes[-1])[0], streaming.state_bytes // 16)
+        room = streaming.state_bytes - max(int(plan.rank[0]), streaming.state_bytes // 16)
     return min(pushes, key=rank)
 
 

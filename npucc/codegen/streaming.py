@@ -7,20 +7,22 @@ computes only its newest interior row and the rows at its edges, and a ring give
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 from npucc import ir
 from npucc.codegen.lowering import LayerStage
 from npucc.memory.methods import CALL_CYCLES
-from npucc.memory.network import Store, whole_words
+from npucc.memory.network import WORD, Network, Operand, Store, whole_words
 from npucc.memory.search import Policy
 from npucc.memory.segments import MOVE_CYCLES_PER_BYTE
 
 Rows = tuple[range, ...]  # in order, and none touches another
+_QUICK_MOVE = 256  # bytes of frames that may as well be moved at every push
 _DEEPEST = 40  # layers considered for caching, which bounds the search
 
 
@@ -34,7 +36,7 @@ class Recall(NamedTuple):
 
 
 class Ring(NamedTuple):
-    """At each frame, `rows` of a stage's output become its newest entry.
+    """Once in each period, `rows` of a stage's output become its newest entry.
 
     Recalls come before that, unless they replace those very rows, as for a first layer's leading rows.
     """
@@ -56,11 +58,38 @@ class Streaming:
     """What a push does. Stages without `parts` run whole, and only when outputs are due."""
 
     parts: dict[LayerStage, Rows]
-    upkeep: dict[LayerStage, Rows]  # the rows that the rings need, at every frame
+    upkeep: dict[LayerStage, Rows]  # the rows that the rings need
+    period: int  # frames from one upkeep to the next; it divides the hop and every cached layer's stride
     rings: dict[LayerStage, list[Ring]]
     frames_kept: int  # fewer than the window if the first layers' leading rows wait in rings
+    spare_frames: int  # room for new frames, so that the others are moved only when it is used up
     state_bytes: int
-    cycles: float
+    cycles: float  # of the push that gives outputs
+    upkeep_cycles: float  # of the other pushes in a hop
+
+    def network(self, stages: Sequence[LayerStage]) -> Network:
+        """The stages with their parts, and with stores that span only the rows in use."""
+        stores = {}
+        for stage, parts in self.parts.items():
+            recalls = (
+                recall for ring in self.rings.get(stage, ()) if not ring.is_leading for recall in ring.recalls
+            )
+            used = _merged([*parts, *(range(recall.row, recall.row + recall.entries) for recall in recalls)])
+            store = stage.output.store
+            if used and not store.external:
+                stores[store] = replace(store, only=range(used[0].start, used[-1].stop))
+
+        def moved(operand: Operand) -> Operand:
+            return operand._replace(store=stores.get(operand.store, operand.store))
+
+        return Network(
+            [
+                replace(
+                    s, inputs=tuple(map(moved, s.inputs)), output=moved(s.output), parts=self.parts.get(s)
+                )
+                for s in stages
+            ]
+        )
 
 
 class _Interior(NamedTuple):
@@ -71,8 +100,8 @@ class _Interior(NamedTuple):
 class Window:
     """A network whose input store has a row for each frame."""
 
-    def __init__(self, stages: Sequence[LayerStage], frames: Store) -> None:
-        self._stages, self._frames = stages, frames
+    def __init__(self, stages: Sequence[LayerStage], frames: Store, hop: int) -> None:
+        self._stages, self._frames, self._hop = stages, frames, hop
         self._changing = {frames, *(stage.output.store for stage in stages)}
         self._interior = {frames: _Interior(range(frames.rows), 1)}
         for stage in stages:
@@ -86,7 +115,9 @@ class Window:
 
         def badness(cached: frozenset[LayerStage]) -> float:
             streaming = outcome(cached)
-            return policy.badness(streaming.cycles, streaming.state_bytes + 2 * largest)
+            return policy.badness(
+                streaming.cycles + streaming.upkeep_cycles, streaming.state_bytes + 2 * largest
+            )
 
         outcome = cache(self._streaming)
         largest = max(stage.output.store.size for stage in self._stages)  # two of these stand for the arena
@@ -122,29 +153,34 @@ class Window:
         return _Interior(rows, stride) if rows else None
 
     def _streaming(self, cached: frozenset[LayerStage]) -> Streaming:
-        parts, rings = self._demand(cached, outputs_due=True)
-        upkeep, _ = self._demand(cached, outputs_due=False)
+        period = math.gcd(self._hop, *(self._interior[stage.output.store].stride for stage in cached))
+        parts, rings = self._demand(cached, period, outputs_due=True)
+        upkeep, _ = self._demand(cached, period, outputs_due=False)
         streamed = {stage: rows for stage, rows in parts.items() if stage in upkeep}
-        cycles = sum(self._cycles(stage, len(rows)) for stage in self._stages for rows in parts[stage])
-        frames_kept = self._frames.rows
-        if early := self._without_window(parts, streamed):
-            frames_kept, delays = early
+        kept, frame_bytes = self._frames.rows, self._frames.row_bytes
+        if early := self._without_window(parts, streamed, period):
+            kept, delays = early
             for stage, ring in delays.items():
                 rings[stage].append(ring)
                 upkeep[stage] = (ring.rows, *(rows for rows in upkeep[stage] if rows.start >= ring.rows.stop))
-        state = whole_words(frames_kept * self._frames.row_bytes)
-        copied = state
+        spare = min(self._hop - 1, kept // 8) if kept * frame_bytes > _QUICK_MOVE else 0
+
+        state, recalled = whole_words((kept + spare) * frame_bytes), 0
         for stage, own in rings.items():
             for ring in own:
                 entry = len(ring.rows) * stage.output.store.row_bytes
-                state += whole_words(ring.entries * entry) + 4
-                copied += entry * (1 + sum(recall.entries for recall in ring.recalls))
-        return Streaming(
-            streamed, upkeep, dict(rings), frames_kept, state, cycles + MOVE_CYCLES_PER_BYTE * copied
-        )
+                state += whole_words(ring.entries * entry) + WORD
+                recalled += entry * (1 + sum(recall.entries for recall in ring.recalls))
+        cycles = self._cost(parts, recalled + kept * frame_bytes)
+        upkeep_cycles = (self._hop // period - 1) * self._cost(upkeep, recalled)
+        return Streaming(streamed, upkeep, period, dict(rings), kept, spare, state, cycles, upkeep_cycles)
+
+    def _cost(self, parts: dict[LayerStage, Rows], moved: int) -> float:
+        computing = sum(self._cycles(stage, len(rows)) for stage, own in parts.items() for rows in own)
+        return float(computing + MOVE_CYCLES_PER_BYTE * moved)
 
     def _demand(
-        self, cached: frozenset[LayerStage], *, outputs_due: bool
+        self, cached: frozenset[LayerStage], period: int, *, outputs_due: bool
     ) -> tuple[dict[LayerStage, Rows], defaultdict[LayerStage, list[Ring]]]:
         """The rows that each stage computes, from the last stage back."""
         wanted: defaultdict[Store, list[range]] = defaultdict(list)
@@ -164,8 +200,9 @@ class Window:
                 interior, stride = self._interior[store]
                 newest = range(interior[-1], interior.stop)
                 old = _within(rows, range(interior.start, newest.start))
+                step = stride // period
                 if recalls := tuple(
-                    Recall(r.start, len(r), (newest.start - r.start) * stride, stride) for r in old
+                    Recall(r.start, len(r), (newest.start - r.start) * step, step) for r in old
                 ):
                     rings[stage].append(Ring(newest, recalls))
                 edges = _within(rows, range(interior.start), range(interior.stop, stage.rows))
@@ -176,7 +213,7 @@ class Window:
         return parts, rings
 
     def _without_window(
-        self, parts: dict[LayerStage, Rows], streamed: dict[LayerStage, Rows]
+        self, parts: dict[LayerStage, Rows], streamed: dict[LayerStage, Rows], period: int
     ) -> tuple[int, dict[LayerStage, Ring]] | None:
         """If it takes less memory, compute the first layers' leading rows as their frames arrive.
 
@@ -191,8 +228,9 @@ class Window:
             for rows in parts[stage]:
                 frames = stage.needs(0, rows)
                 if rows.start == 0 and rows.stop < self._interior[stage.output.store].rows.stop:
-                    kept = max(kept, frames.stop)
-                    delays[stage] = Ring(rows, (Recall(0, 1, window - frames.stop + 1, 0),))
+                    periods = (window - frames.stop) // period  # that the rows wait
+                    kept = max(kept, window - periods * period)
+                    delays[stage] = Ring(rows, (Recall(0, 1, periods + 1, 0),))
                 else:
                     kept = max(kept, window - frames.start)
         waiting = sum(r.entries * len(r.rows) * stage.output.store.row_bytes for stage, r in delays.items())

@@ -56,8 +56,8 @@ class _Replay:
         if not isinstance(call.output.base, Store):
             extent = stage.output.extent(stage.writes(call.rows))
             if stage.parts and call.rows == stage.parts[-1]:  # the stream's rings then fill in the rest
-                call = call._replace(output=call.output.plus(-extent.start))
-                extent = range(stage.output.store.size)
+                held = stage.output.extent(stage.output.store.held)
+                call, extent = call._replace(output=call.output.plus(held.start - extent.start)), held
             written.append((self.bytes_at(call.output, len(extent)), self.tags(stage.output.store, extent)))
         if call.scratch:
             scratch = self.bytes_at(call.scratch, scratch_size), self.tags(stage, range(scratch_size))

@@ -22,10 +22,15 @@ class Store:
     rows: int
     row_bytes: int
     external: bool = False
+    only: range | None = None  # when streaming, the rows that exist at all
+
+    @property
+    def held(self) -> range:
+        return self.only or range(self.rows)
 
     @property
     def size(self) -> int:
-        return self.rows * self.row_bytes
+        return len(self.held) * self.row_bytes
 
 
 class Operand(NamedTuple):

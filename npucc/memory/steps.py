@@ -21,11 +21,11 @@ def unroll(
 
 @dataclass
 class _Home:
-    """Where a store's rows are. A window holds only those from `first_row` on."""
+    """Where a store's rows are. A window slides, so its `first_row` changes."""
 
     base: Buffer | Store
-    is_window: bool = False
     first_row: int = 0
+    is_window: bool = False
 
 
 class _Run:
@@ -49,7 +49,7 @@ class _Run:
             if index < stages[-1] and not store.external and network.last_use(store) in stages:
                 self.homes[store] = _Home(Buffer(f"{store.name} (rows)"), is_window=True)
             elif not store.external:
-                self.homes[store] = _Home(Buffer(store.name, whole_words(store.size)))
+                self.homes[store] = _Home(Buffer(store.name, whole_words(store.size)), store.held.start)
         if segment.overwritten:
             self._in_place(segment, segment.overwritten)
         else:
@@ -70,7 +70,7 @@ class _Run:
         assert isinstance(before, Buffer) and isinstance(after, Buffer)
         shared, shifted = Buffer(f"{output.name} (in place)"), Buffer(source.name)
         self._release(before)
-        self.homes[source], self.homes[output] = _Home(shifted), _Home(shared)
+        self.homes[source], self.homes[output] = _Home(shifted, source.held.start), _Home(shared)
         start = len(self.steps)
         self.steps.append(Move(Address(before), Address(shifted), before.size))
         self._complete(segment)

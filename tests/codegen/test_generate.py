@@ -46,5 +46,5 @@ def test_random_onnx_model(seed):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_random_network_whole_and_streamed(seed):
     rng = np.random.default_rng(seed)
-    library = check(network(seed), rng, Stream(axis=2, hop=pick(rng, [1, 1, 2, 5])))
+    library = check(network(seed), rng, Stream(axis=2, hop=pick(rng, [1, 1, 2, 4, 5, 6, 12])))
     assert any(push.outputs for push in library.streamed.pushes)
