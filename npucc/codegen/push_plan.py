@@ -50,7 +50,7 @@ def _frame_views(graph: ir.Graph, axis: int) -> tuple[Store, dict[ir.Tensor, Vie
     port = graph.inputs[0]
     window = port.shape[axis]
     frames = Store(port.tensor.name, window, port.tensor.nbytes // window, external=True)
-    by_frame = np.arange(port.tensor.shape.size).reshape(window, *port.shape[:axis], *port.shape[axis + 1 :])
+    by_frame = ir.positions((window, *port.shape[:axis], *port.shape[axis + 1 :]))
     positions = np.moveaxis(by_frame, 0, axis).reshape(port.tensor.shape)
     return frames, *assign_views(graph, {port.tensor: (frames, positions)})
 

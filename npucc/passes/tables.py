@@ -22,10 +22,9 @@ def tables_after_views(graph: ir.Graph) -> ir.Graph:
                 and view.output.shape.size == op.output.shape.size
                 and view.index.min() >= 0
             ):
-                source = op.inputs[0] if op.inputs else op.output
-                viewed = replace(source, name=op.output.name, shape=view.output.shape)
                 if moved := _for_channels(op, view.output.shape.channels):
-                    ops[index] = replace(view, inputs=(source,), output=viewed)
+                    viewed = replace(op.inputs[0], name=op.output.name, shape=view.output.shape)
+                    ops[index] = replace(view, inputs=op.inputs, output=viewed)
                     ops[position[view]] = replace(moved, inputs=(viewed,), output=view.output)
     return replace(graph, ops=tuple(ops))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from npucc.codegen.kernel import Source
+from npucc.codegen.requant.exact import as_int32
 
 WAIT_STATES = 2  # of flash at 80 MHz, on each jump and each word of data
 LONGEST_OFFSET = 124  # of LDR
@@ -75,7 +76,7 @@ class Code:
 
     def constant(self, register: str, value: int) -> None:
         """Build a number from its bytes, which needs no literal pool within reach."""
-        value = ((value + (1 << 31)) & 0xFFFF_FFFF) - (1 << 31)
+        value = as_int32(value)
         zeros = (value & -value).bit_length() - 1
         if 0 <= value < 256:
             self(f"movs {register}, #{value}")

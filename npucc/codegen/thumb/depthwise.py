@@ -17,10 +17,10 @@ import numpy as np
 from npucc import ir
 from npucc.codegen.c_text import runtime_text
 from npucc.codegen.kernel import Kernel, Layer, Source
+from npucc.codegen.portable_conv import is_padded
 from npucc.codegen.thumb.assembly import unique_name
 from npucc.codegen.thumb.gather import Gather
 from npucc.codegen.thumb.parts import Parts, Records, driver_source
-from npucc.codegen.thumb.patches import padded_axes
 from npucc.codegen.thumb.products import BELOW_NEXT
 from npucc.codegen.thumb.sums import Sums
 from npucc.codegen.thumb.tiles import MOST_STEPS, Tiling, Timed, tiled_routine
@@ -93,7 +93,7 @@ def depthwise_kernels(layer: Layer, op: ir.Conv, sums: Sums, prefix: str) -> Ite
     order, weights = safe
     (rows, columns, channels), size = op.output.shape, op.output.itemsize
     lines = len(op.window.reach(1, range(columns)))
-    pad_word = (op.pad_value - sums.centre) * 0x10001 & 0xFFFF_FFFF if any(padded_axes(op)) else None
+    pad_word = (op.pad_value - sums.centre) * 0x10001 & 0xFFFF_FFFF if is_padded(op) else None
     channel_bytes, column_bytes = layer.output.channel * size, layer.output.column * size * (columns > 1)
     row_steps = layer.output.row * size, layer.inputs[0].row * source.itemsize
     records = Records(partial(packing.encode, weights[:, None]), packing.flash_words(len(order)))

@@ -14,6 +14,7 @@ import numpy as np
 
 from npucc import ir
 from npucc.codegen.kernel import Layer, Layout
+from npucc.codegen.portable_conv import padding
 from npucc.codegen.thumb.parts import table_name
 from npucc.codegen.thumb.sums import Sums
 
@@ -122,14 +123,9 @@ class Patches:
         )
 
 
-def padded_axes(op: ir.Conv) -> list[bool]:
-    """Whether any window leaves the input's rows, and its columns."""
-    reach = (op.window.reach(axis, range(op.output.shape[axis])) for axis in (0, 1))
-    return [span.start < 0 or span.stop > op.inputs[0].shape[axis] for axis, span in enumerate(reach)]
-
-
 def patches_of(layer: Layer, op: ir.Conv, sums: Sums, pairing: Pairing) -> Patches:
-    source, (checks_rows, checks_columns) = (layer.table or op).inputs[0], padded_axes(op)
+    source = (layer.table or op).inputs[0]
+    checks_rows, checks_columns = (any(padding(op, axis)) for axis in (0, 1))
     # The last of an odd number of paired taps has its partner outside the window.
     checks_rows |= pairing == "rows" and op.window.kernel[0] % 2 == 1
     checks_columns |= checks_rows and pairing == "columns" and op.window.kernel[1] % 2 == 1
